@@ -1,0 +1,1 @@
+"""Demonstrations as Python objects, files and arrays. Never imports TensorFlow."""

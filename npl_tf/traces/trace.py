@@ -1,0 +1,82 @@
+"""A demonstration in the user's own names."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+# Kinds of action. PAD is zero so that zero padding marks the end of a trace.
+PAD, OP, PUSH, POP = range(4)
+
+MAIN = "MAIN"
+
+Value = str | int | bool
+Observation = Mapping[str, Any]
+
+
+class Action(NamedTuple):
+    """One step of a run: an operation, a call or a return."""
+
+    kind: int
+    name: str = ""
+    args: tuple[Value, ...] = ()
+
+    def __str__(self) -> str:
+        if self.kind == POP:
+            return "return"
+        return f"{self.name}({', '.join(map(str, self.args))})" if self.args else self.name
+
+
+RETURN = Action(POP)
+
+
+def op(name: str, *args: Value) -> Action:
+    """The action that performs an elementary operation."""
+    return Action(OP, name, args)
+
+
+def call(name: str, *args: Value) -> Action:
+    """The action that calls a program."""
+    return Action(PUSH, name, args)
+
+
+@dataclasses.dataclass
+class Trace:
+    """One demonstration.
+
+    Attributes:
+        actions: Every action if annotated. Otherwise the operations and, unless the trace was
+            cut off, the last return.
+        observations: What is seen at the start and after each operation.
+        program: The top-level program.
+        annotated: Whether `actions` shows the calls.
+        extras: `id` and `meta`, which are kept and never read.
+    """
+
+    actions: list[Action]
+    observations: list[Observation]
+    program: str = MAIN
+    annotated: bool = False
+    extras: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def operations(self) -> list[Action]:
+        return [action for action in self.actions if action.kind == OP]
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.actions) and self.actions[-1].kind == POP
+
+    def flat(self) -> "Trace":
+        """The same demonstration without its calls."""
+        actions = self.operations + [RETURN] * self.finished
+        return dataclasses.replace(self, actions=actions, annotated=False)
+
+
+def outline(program: str, actions: Iterable[Action]) -> Iterator[str]:
+    """The lines of a run's call tree, indented by depth."""
+    yield program
+    depth = 1
+    for action in actions:
+        if action.kind != POP:
+            yield "  " * depth + str(action)
+        depth += (action.kind == PUSH) - (action.kind == POP)
