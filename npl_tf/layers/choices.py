@@ -1,0 +1,121 @@
+"""Where each choice sits in the controller's output, and how actions map onto it."""
+
+import numpy as np
+import tensorflow as tf
+
+from npl_tf.traces.spec import Spec
+from npl_tf.traces.trace import OP, PAD, POP, PUSH
+
+# Within this range the exponential of a logit neither overflows nor vanishes in float32.
+_LOGIT_LIMIT = 40.0
+
+
+class Choices:
+    """The `choice` axis: several softmaxes, side by side.
+
+    In order: the kind of action; the operation; each slot of each operation; the program; each
+    slot of each program. An action picks one column from its kind's softmax, its name's, and
+    each of its own slots'. The columns from the programs on are the `call` columns.
+    """
+
+    def __init__(self, spec: Spec) -> None:
+        self.num_slots = spec.num_slots
+        self.num_program_slots = max(len(program.slots) for program in spec.programs)
+        most_names = max(len(spec.operations), len(spec.programs))
+        # Indexed by kind, and by kind, name and slot. A size of zero marks an unused softmax.
+        self._name_start, self._name_size = np.zeros((2, POP + 1), np.int32)
+        self._slot_start, self._slot_size = np.zeros(
+            (2, POP + 1, most_names, spec.num_slots), np.int32
+        )
+        sizes = [3]
+        for kind, symbols in ((OP, spec.operations), (PUSH, spec.programs)):
+            self._name_start[kind], self._name_size[kind] = sum(sizes), len(symbols)
+            sizes.append(len(symbols))
+            for name, symbol in enumerate(symbols):
+                for slot, values in enumerate(symbol.slots):
+                    self._slot_start[kind, name, slot] = sum(sizes)
+                    self._slot_size[kind, name, slot] = len(values)
+                    sizes.append(len(values))
+        self.size = sum(sizes)
+        self.call_start = int(self._name_start[PUSH])
+        self.num_programs = len(spec.programs)
+        self._membership = np.repeat(np.eye(len(sizes), dtype=np.float32), sizes, axis=0)
+        values_per_program = self._slot_size[PUSH, : self.num_programs].sum(axis=-1)
+        self._owners = np.repeat(np.eye(self.num_programs), values_per_program, axis=1)
+
+    def log_softmax(self, logits: tf.Tensor) -> tf.Tensor:
+        """Normalises every softmax of `[rows, choice]` at once."""
+        membership = tf.constant(self._membership, logits.dtype)
+        logits = tf.maximum(tf.minimum(logits, _LOGIT_LIMIT), -_LOGIT_LIMIT)
+        log_totals = tf.math.log(tf.exp(logits) @ membership)
+        return logits - tf.matmul(log_totals, membership, transpose_b=True)
+
+    def of_kind(self, log_probs: tf.Tensor, kind: int) -> tf.Tensor:
+        return log_probs[..., kind - OP]
+
+    def of_programs(self, log_probs: tf.Tensor) -> tf.Tensor:
+        return log_probs[..., self.call_start : self.call_start + self.num_programs]
+
+    def slots(self, kinds: tf.Tensor, names: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The first column and the size of each slot of some actions, `[..., slot]`."""
+        index = kinds * self._slot_start.shape[1] + names
+        rows = self._slot_start.shape[0] * self._slot_start.shape[1]
+        return (
+            tf.gather(self._slot_start.reshape(rows, self.num_slots), index),
+            tf.gather(self._slot_size.reshape(rows, self.num_slots), index),
+        )
+
+    def is_known(self, actions: tf.Tensor) -> tf.Tensor:
+        """Whether each action is padding or one of the Spec's: `[..., action]` to `[...]`."""
+        kinds = tf.clip_by_value(actions[..., 0], PAD, POP)
+        num_names = tf.maximum(tf.gather(self._name_size, kinds), 1)
+        names = tf.maximum(tf.minimum(actions[..., 1], num_names - 1), 0)
+        args = tf.maximum(tf.minimum(actions[..., 2:], self.slots(kinds, names)[1] - 1), 0)
+        nearest = tf.concat([kinds[..., None], names[..., None], args], axis=-1)
+        return tf.reduce_all(actions == nearest, axis=-1)
+
+    def multi_hot(self, actions: tf.Tensor, dtype: str) -> tf.Tensor:
+        """`[..., action]` to `[..., choice]`: ones at an action's columns, none for padding."""
+        kinds, names = actions[..., 0], actions[..., 1]
+        named = (kinds == OP) | (kinds == PUSH)
+        columns = [
+            tf.where(kinds == PAD, -1, kinds - OP),
+            tf.where(named, tf.gather(self._name_start, kinds) + names, -1),
+        ]
+        starts, sizes = self.slots(kinds, names)
+        for slot in range(self.num_slots):
+            used = sizes[..., slot] > 0
+            columns.append(tf.where(used, starts[..., slot] + actions[..., 2 + slot], -1))
+        return tf.add_n([tf.one_hot(column, self.size, dtype=dtype) for column in columns])
+
+    def select(self, log_probs: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
+        """The log-probability of each action, arguments included; zero for padding."""
+        return tf.reduce_sum(log_probs * self.multi_hot(actions, log_probs.dtype), axis=-1)
+
+    def expected_call(self, log_probs: tf.Tensor) -> tf.Tensor:
+        """`[rows, choice]` to `[rows, call]`: each column's probability, given a PUSH."""
+        programs = tf.exp(self.of_programs(log_probs))
+        if not self._owners.size:
+            return programs
+        values = tf.exp(log_probs[:, self.call_start + self.num_programs :])
+        owners = programs @ tf.constant(self._owners, log_probs.dtype)
+        return tf.concat([programs, owners * values], axis=-1)
+
+    def greedy(self, log_probs: tf.Tensor) -> tf.Tensor:
+        """`[rows, choice]` to `[rows, action]`: the likeliest kind, then name, then arguments."""
+        kinds = tf.argmax(log_probs[:, :3], axis=-1, output_type=tf.int32) + OP
+        names = self._best(
+            log_probs, tf.gather(self._name_start, kinds), tf.gather(self._name_size, kinds)
+        )
+        args = self._best(log_probs[:, None], *self.slots(kinds, names))
+        return tf.concat([kinds[:, None], names[:, None], args], axis=-1)
+
+    def within(self, starts: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
+        """Marks the columns of one softmax each: `[...]` to `[..., choice]`."""
+        offsets = tf.range(self.size) - starts[..., None]
+        return (offsets >= 0) & (offsets < sizes[..., None])
+
+    def _best(self, log_probs: tf.Tensor, starts: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
+        candidates = tf.where(self.within(starts, sizes), log_probs, log_probs.dtype.min)
+        best = tf.argmax(candidates, axis=-1, output_type=tf.int32)
+        return tf.where(sizes > 0, best - starts, 0)

@@ -1,0 +1,282 @@
+"""The Keras model: an encoder and a controller, trained on annotated and flat traces alike."""
+
+import dataclasses
+import functools
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from npl_tf.batches import Part, SplitBatch, check_batch, split_batch, split_batch_spec
+from npl_tf.errors import InputError
+from npl_tf.layers import Controller, ObservationEncoder
+from npl_tf.layers.controller import BoundController
+from npl_tf.losses.annotated import annotated_loss
+from npl_tf.losses.arcs import Step
+from npl_tf.losses.linear_lattice import linear_lattice_loss
+from npl_tf.losses.paper_lattice import paper_lattice_loss
+from npl_tf.traces.limits import Limits
+from npl_tf.traces.spec import Spec
+from npl_tf.traces.trace import OP, PAD, POP, PUSH
+
+FORMAT_VERSION = 1
+LATTICES = ("linear", "paper")
+
+# The paper's lattice runs this much longer than the annotated traces suggest.
+_STEP_MARGIN = 1.1
+
+
+@keras.saving.register_keras_serializable(package="npl_tf")
+class NPL(keras.Model):
+    """A neural program lattice.
+
+    `fit`, `evaluate` and `predict` take padded batches of examples, annotated and flat mixed.
+    The model's output is each trace's negative log-likelihood, and the loss is their mean, so
+    `compile` needs an optimizer only. Losses always run under XLA.
+
+    Args:
+        spec: What the model sees and does.
+        limits: The call trees that the lattice sums over, usually `Limits.of(dataset)`.
+        lattice: "linear" or "paper".
+        style: The annotator's style, which parsing keeps to: `style_of(dataset, spec)`.
+        encoder: Keyword arguments for the `ObservationEncoder`.
+        controller: Keyword arguments for the `Controller`.
+    """
+
+    def __init__(
+        self,
+        spec: Spec | Mapping[str, Any],
+        limits: Limits,
+        *,
+        lattice: str = "linear",
+        style: Iterable[Iterable[int]] = (),
+        encoder: Mapping[str, Any] | None = None,
+        controller: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if lattice not in LATTICES:
+            raise InputError(f"lattice must be one of {LATTICES}, got {lattice!r}")
+        self.spec = Spec.of(spec)
+        self.lattice = lattice
+        self._style = json.dumps([list(triple) for triple in style])
+        self.encoder_options = dict(encoder or {})
+        self.controller_options = dict(controller or {})
+        self.encoder = ObservationEncoder(self.spec, dtype=self.dtype, **self.encoder_options)
+        self.controller = Controller(self.spec, dtype=self.dtype, **self.controller_options)
+        self.encoder.build((None, self.spec.observation_size))
+        self.controller.build((None, self.encoder.units))
+        self.built = True
+        self.loss_mean = keras.metrics.Mean(name="loss")
+        # The whole step cannot be compiled: it picks shapes, and skips the part that is empty.
+        self.supports_jit = False
+        self._functions = _Functions()
+        self.set_limits(limits)
+
+    @property
+    def style(self) -> list[list[int]]:
+        return json.loads(self._style)
+
+    def set_limits(self, limits: Limits) -> None:
+        """Changes the lattice's limits, during `fit` too."""
+        self.limits = limits
+        self._functions.clear("flat")
+        self.test_function = self.predict_function = None
+        if self.train_function is not None:
+            self.make_train_function(force=True)
+
+    def compiled_function(self, key: tuple[Any, ...], function: Callable[..., Any], **options: Any) -> Any:
+        """`function` under XLA, compiled once for each `key` and shape while the model lives."""
+        if key not in self._functions.by_key:
+            self._functions.by_key[key] = tf.function(
+                function, jit_compile=True, autograph=False, **options
+            )
+        return self._functions.by_key[key]
+
+    def action_losses(self, calls: Part, noise: tf.Tensor | None = None) -> tf.Tensor:
+        """The negative log-probability of each action of some calls, `[row, step]`."""
+        controller = self.controller.bind()
+        observations, actions, frames = _time_major(calls, "observations", "actions", "frames")
+        embeddings = tf.where(
+            frames[..., :1] == PAD,
+            controller.embed_program(frames[..., 1]),
+            controller.embed_call(frames),
+        )
+
+        def log_prob(states: tf.Tensor) -> tf.Tensor:
+            log_probs = controller.log_probs(tf.reshape(states, [-1, controller.state_size]))
+            chosen = controller.choices.select(log_probs, tf.reshape(actions, [-1, actions.shape[2]]))
+            return tf.reshape(chosen, tf.shape(actions)[:2])
+
+        losses = annotated_loss(
+            lambda inputs, state: controller.advance(*inputs, state),
+            log_prob,
+            (controller.project(self.encoder(observations)), embeddings),
+            actions[..., 0],
+            state_size=controller.state_size,
+            noise=noise,
+        )
+        return tf.transpose(losses)
+
+    def flat_losses(self, flat: Part, noise: tf.Tensor | None = None) -> tf.Tensor:
+        """The lattice's negative log-likelihood of each flat trace, `[row]`."""
+        controller = self.controller.bind()
+        observations, actions = _time_major(flat, "observations", "actions")
+        inputs = {
+            "projected": controller.project(self.encoder(observations)),
+            "target": controller.choices.multi_hot(actions, self.dtype),
+        }
+        if noise is not None:
+            inputs["noise"] = noise
+        num_operations = tf.reduce_sum(tf.cast(actions[..., 0] == OP, tf.int32), axis=0)
+        arguments = (
+            functools.partial(_lattice_step, controller),
+            inputs,
+            controller.embed_program(flat["program"]),
+            num_operations,
+            tf.reduce_any(actions[..., 0] == POP, axis=0),
+        )
+        if self.lattice == "linear":
+            return linear_lattice_loss(
+                *arguments, state_size=controller.state_size, limits=self.limits
+            )
+        hundredths = math.ceil(100 * _STEP_MARGIN * self.limits.steps_per_operation)
+        return paper_lattice_loss(
+            *arguments,
+            state_size=controller.state_size,
+            depth=self.limits.depth,
+            num_steps=((num_operations + 1) * hundredths + 99) // 100,
+            max_steps=(tf.shape(actions)[0] * hundredths + 99) // 100,
+        )
+
+    def call(self, batch: Mapping[str, tf.Tensor], training: bool = False) -> tf.Tensor:
+        parts = self._split(batch)
+        losses = [self._run_part(name, part, training, False)[0] for name, part in parts.items()]
+        return tf.add_n(losses)[: tf.shape(batch["program"])[0]]
+
+    def train_step(self, data: Any) -> dict[str, tf.Tensor]:
+        parts = self._split(data)
+        # A split batch brings its own weights, which sum to one example.
+        count = tf.ones([], self.dtype) if "calls" in data else tf.cast(tf.size(data["program"]), self.dtype)
+        losses, gradients = zip(
+            *(self._run_part(name, part, True, True) for name, part in parts.items()), strict=True
+        )
+        self.loss_mean.update_state(sum(map(tf.reduce_sum, losses)) / count, sample_weight=count)
+        means = [tf.add_n(terms) / count for terms in zip(*gradients, strict=True)]
+        self.optimizer.apply(means, self.trainable_weights)
+        return {"loss": self.loss_mean.result()}
+
+    def test_step(self, data: Any) -> dict[str, tf.Tensor]:
+        self.loss_mean.update_state(self.call(data))
+        return {"loss": self.loss_mean.result()}
+
+    @property
+    def metrics(self) -> list[keras.metrics.Metric]:
+        return [self.loss_mean]
+
+    def _split(self, data: Any) -> SplitBatch:
+        if isinstance(data, Mapping) and "calls" in data:
+            return dict(data)
+        expected = {"observations": self.spec.observation_size, "actions": self.spec.action_size}
+        for key, width in expected.items():
+            shape = data[key].shape if isinstance(data, Mapping) and key in data else None
+            if shape is None or len(shape) != 3 or shape[2] != width:
+                raise InputError(
+                    f"expected a dictionary whose {key!r} is [batch, steps, {width}], got {shape}; "
+                    "use dataset.padded_batch(n), on examples of the model's own Spec"
+                )
+        check_batch(data, self.spec, self.controller.choices.is_known(data["actions"]))
+        return split_batch(data)
+
+    def _run_part(
+        self, name: str, part: Part, training: bool, differentiate: bool
+    ) -> tuple[tf.Tensor, Sequence[tf.Tensor]]:
+        """A part's weighted losses `[row]` and, if asked, the gradients of their sum."""
+        variables = self.trainable_weights if differentiate else []
+
+        # The forward and the backward pass of a loop must be in one compiled function.
+        def compute(part: Part, *noise: tf.Tensor) -> tuple[tf.Tensor, Sequence[tf.Tensor]]:
+            with tf.GradientTape(watch_accessed_variables=differentiate) as tape:
+                if name == "flat":
+                    losses = self.flat_losses(part, *noise)
+                else:
+                    losses = tf.reduce_sum(self.action_losses(part, *noise), axis=1)
+                losses *= tf.cast(part["weight"], losses.dtype)
+            return losses, tape.gradient(losses, variables, unconnected_gradients="zero")
+
+        noisy = training and self.controller.state_noise > 0
+        noise_spec = tf.TensorSpec([None, None, self.controller.state_size], self.dtype)
+        function = self.compiled_function(
+            (name, noisy, differentiate),
+            compute,
+            input_signature=[split_batch_spec(self.spec)[name], *[noise_spec] * noisy],
+        )
+        part = {**part, "observations": tf.cast(part["observations"], tf.float32)}
+
+        def run() -> tuple[tf.Tensor, Sequence[tf.Tensor]]:
+            if not noisy:
+                return function(part)
+            # Drawn out here: on a CPU, XLA's random numbers cost as much as the loss itself.
+            return function(part, self.controller.noise(tf.gather(tf.shape(part["actions"]), [1, 0])))
+
+        return tf.cond(
+            tf.reduce_any(part["weight"] != 0),
+            run,
+            lambda: (
+                tf.zeros_like(part["weight"], self.dtype),
+                [tf.zeros(variable.shape, self.dtype) for variable in variables],
+            ),
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "dtype": self.dtype,
+            "format_version": FORMAT_VERSION,
+            "spec": self.spec.get_config(),
+            "limits": dataclasses.asdict(self.limits),
+            "lattice": self.lattice,
+            "style": json.loads(self._style),
+            "encoder": dict(self.encoder_options),
+            "controller": dict(self.controller_options),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "NPL":
+        config = dict(config)
+        if (version := config.pop("format_version")) != FORMAT_VERSION:
+            raise InputError(f"the model has format version {version}; upgrade npl_tf to open it")
+        return cls(**{**config, "limits": Limits(**config["limits"])})
+
+
+class _Functions:
+    """Holds compiled functions where Keras does not track or save them."""
+
+    def __init__(self) -> None:
+        self.by_key: dict[tuple[Any, ...], Any] = {}
+
+    def clear(self, name: str) -> None:
+        self.by_key = {key: value for key, value in self.by_key.items() if key[0] != name}
+
+
+def _time_major(part: Part, *keys: str) -> list[tf.Tensor]:
+    return [tf.transpose(part[key], [1, 0, 2]) for key in keys]
+
+
+def _lattice_step(
+    controller: BoundController, inputs: Part, embedding: tf.Tensor, state: tf.Tensor | None
+) -> Step:
+    if state is not None and "noise" in inputs:
+        state += inputs["noise"]
+    state = controller.advance(inputs["projected"], embedding, state)
+    log_probs = controller.log_probs(state)
+    return Step(
+        state=state,
+        log_op=tf.reduce_sum(log_probs * inputs["target"], axis=1),
+        log_push=controller.choices.of_kind(log_probs, PUSH),
+        log_pop=controller.choices.of_kind(log_probs, POP),
+        callee=controller.embed_expected_call(log_probs),
+    )
