@@ -1,0 +1,1 @@
+"""Running a trained model with exact stacks: greedy runs, replays and parsing."""

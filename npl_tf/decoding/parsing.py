@@ -1,0 +1,68 @@
+"""Finds the most likely call tree of flat traces."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from npl_tf.decoding.beam import search
+from npl_tf.model import NPL
+from npl_tf.traces.examples import Example, flatten, group_by_length, make_batch, unpad
+from npl_tf.traces.limits import MAX_DEPTH
+
+STYLE_PENALTY = 15.0
+
+
+class Parse(NamedTuple):
+    """A trace's best call tree.
+
+    Attributes:
+        example: The trace, annotated. If it was cut off, its last calls stay open.
+        confidence: This tree's share of the probability of all trees that the search found.
+        log_prob: The log-probability of the tree with its operations, less style penalties.
+    """
+
+    example: Example
+    confidence: float
+    log_prob: float
+
+
+def parse(model: NPL, examples: Sequence[Example], *, penalty: float = STYLE_PENALTY) -> list[Parse]:
+    """Parses each example's operations. The lattice's limits do not bind the trees.
+
+    Args:
+        model: A trained model.
+        examples: Flat examples; an annotated one's calls are ignored.
+        penalty: Nats charged for each step that is outside `model.style`.
+    """
+    function = model.compiled_function(("parse",), functools.partial(search, model))
+    examples = [flatten(example) for example in examples]
+    parses: dict[int, Parse] = {}
+    pending, max_depth, steps_per_operation = list(range(len(examples))), 32, 8
+    # A trace that needs a deeper stack or more steps is parsed again with more of them.
+    while pending:
+        lengths = [len(examples[index]["actions"]) + 1 for index in pending]
+        deeper = longer = False
+        max_rows = max(min(64, 8192 // max_depth), 1)
+        for group, rows, length in group_by_length(lengths, budget=2**16, max_rows=max_rows):
+            indices = [pending[position] for position in group]
+            batch = make_batch([examples[index] for index in indices], rows, length)
+            tensors = (tf.constant(batch[key]) for key in ("observations", "actions", "program"))
+            found = function(*tensors, penalty, steps_per_operation * length, max_depth)
+            found = tf.nest.map_structure(lambda tensor: tensor.numpy(), found)
+            for row, index in enumerate(indices):
+                too_deep = found.too_deep[row] and max_depth < MAX_DEPTH
+                deeper, longer = deeper or too_deep, longer or not found.complete[row]
+                if found.complete[row] and not too_deep:
+                    actions = unpad(found.actions[row][::-1])
+                    parses[index] = Parse(
+                        {**examples[index], "actions": actions, "annotated": True},
+                        math.exp(found.log_confidence[row]),
+                        float(found.log_prob[row]),
+                    )
+        pending = [index for index in pending if index not in parses]
+        max_depth = min(max_depth * 16, MAX_DEPTH) if deeper else max_depth
+        steps_per_operation *= 8 if longer else 1
+    return [parses[index] for index in range(len(examples))]

@@ -1,0 +1,59 @@
+"""Runs a model on recorded observations, to compare what it does with what was recorded."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from npl_tf.decoding.greedy import Run, decode
+from npl_tf.model import NPL
+from npl_tf.tasks.task import World
+from npl_tf.traces.examples import Example, group_by_length, make_batch
+from npl_tf.traces.spec import Spec
+from npl_tf.traces.trace import OP
+
+# A flat trace does not say how many calls and returns its run may take.
+_STEPS_PER_OPERATION = 16
+
+_State = tuple[tf.Tensor, tf.Tensor, tf.Tensor]  # observations, position, number of operations
+
+
+@dataclasses.dataclass(frozen=True)
+class _Recording(World):
+    """Shows the next recorded observation after any operation, right or wrong."""
+
+    spec: Spec
+
+    def observe(self, state: _State) -> tf.Tensor:
+        observations, position, length = state
+        return tf.gather(observations, tf.minimum(position, length), batch_dims=1)
+
+    def apply(self, state: _State, operation: tf.Tensor, args: tf.Tensor) -> _State:
+        observations, position, length = state
+        return observations, position + tf.cast(operation >= 0, tf.int32), length
+
+    def exhausted(self, state: _State) -> tf.Tensor:
+        return state[1] > state[2]
+
+
+def replay(model: NPL, examples: Sequence[Example]) -> list[Run]:
+    """The model's greedy run on each example, up to one operation more than was recorded."""
+    counts = np.array([np.sum(example["actions"][:, 0] == OP) for example in examples], np.int32)
+    steps = np.maximum(_STEPS_PER_OPERATION * (counts + 1), [len(e["actions"]) for e in examples])
+    runs: dict[int, Run] = {}
+    lengths = -(-steps // _STEPS_PER_OPERATION)
+    budget = min(2**17, 2**25 // max(model.spec.observation_size, 1))
+    for group, rows, length in group_by_length(lengths, budget=budget, max_rows=64):
+        batch = make_batch([{**examples[i], "actions": examples[i]["actions"][:0]} for i in group], rows, length)
+        padding = (0, rows - len(group))
+        statuses, actions, _ = decode(
+            model,
+            _Recording(model.spec),
+            (batch["observations"], np.zeros(rows, np.int32), np.pad(counts[group], padding)),
+            batch["program"],
+            np.pad(np.maximum(steps[group], 1024), padding).astype(np.int32),
+            max_steps=_STEPS_PER_OPERATION * length,
+        )
+        runs.update((i, Run(*run, None)) for i, *run in zip(group, statuses, actions, strict=False))
+    return [runs[index] for index in range(len(examples))]

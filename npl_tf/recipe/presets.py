@@ -1,0 +1,122 @@
+"""The settings of a training run, and the plan of epochs that follows from them."""
+
+import dataclasses
+import enum
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from npl_tf.errors import InputError
+
+
+class Phase(enum.StrEnum):
+    WARM_UP = "warm-up"  # the annotated traces alone
+    LATTICE = "lattice"  # annotated calls and flat traces in every step
+    HARDEN = "harden"  # the calls of annotated and parsed trees
+    ALTERNATE = "alternate"  # the paper's: one trace a step, of either kind
+
+
+class Epoch(NamedTuple):
+    round: int
+    phase: Phase
+    learning_rate: float
+    restart: bool = False  # new weights first
+    parse: bool = False  # parse the flat traces first
+    check: bool = False  # afterwards, stop if the training traces are learned
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Preset:
+    """Change one with `dataclasses.replace`, or shorten it with `with_steps`.
+
+    Attributes:
+        model: Keyword arguments for `NPL`.
+        warm_up_steps, lattice_steps, harden_steps: The phases of the first round.
+        rounds: The most rounds. Each runs only if the last left training traces unlearned. The
+            second parses again and goes on hardening, the third restarts, and so on in turn.
+        paper_schedule: Whether to train as in the paper's appendix A.5: one trace a step, a
+            slow decay, and no hardening.
+    """
+
+    model: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    learning_rate: float = 1e-2
+    weight_decay: float = 0.1
+    gradient_norm: float | None = 1.0
+    warm_up_steps: int = 300
+    lattice_steps: int = 100
+    harden_steps: int = 1500
+    rounds: int = 4
+    steps_per_epoch: int = 100
+    paper_schedule: bool = False
+
+    def with_steps(self, steps: int) -> "Preset":
+        """One round of about `steps` steps, with the phases in the same proportions."""
+        if steps < 1:
+            raise InputError(f"steps must be at least 1, got {steps}")
+        scale = steps / (self.warm_up_steps + self.lattice_steps + self.harden_steps)
+        return dataclasses.replace(
+            self,
+            warm_up_steps=round(self.warm_up_steps * scale),
+            lattice_steps=round(self.lattice_steps * scale),
+            harden_steps=round(self.harden_steps * scale),
+            rounds=1,
+            steps_per_epoch=max(min(self.steps_per_epoch, steps // 19), 1),
+        )
+
+    def plan(self) -> list[Epoch]:
+        """Every epoch that a run may take."""
+        epochs: list[Epoch] = []
+        for index in range(self.rounds):
+            fresh = index % 2 == 0
+            members = self._learn(index) if fresh else []
+            members += self._harden(index)
+            members[0] = members[0]._replace(restart=fresh and index > 0)
+            members[-1] = members[-1]._replace(check=True)
+            epochs += members
+        return epochs
+
+    def _count(self, steps: int) -> int:
+        return -(-steps // self.steps_per_epoch)
+
+    def _learn(self, index: int) -> list[Epoch]:
+        rate = self.learning_rate
+        epochs = [Epoch(index, Phase.WARM_UP, rate)] * self._count(self.warm_up_steps)
+        count = max(self._count(self.lattice_steps * (1 + index)), 1)
+        if not self.paper_schedule:
+            return epochs + [Epoch(index, Phase.LATTICE, rate)] * count
+        decays = [epoch * self.steps_per_epoch // 10_000 for epoch in range(count)]
+        return epochs + [Epoch(index, Phase.ALTERNATE, rate * 0.95**decay) for decay in decays]
+
+    def _harden(self, index: int) -> list[Epoch]:
+        count = self._count(self.harden_steps * (2 if index else 1))
+        rates = [self.learning_rate * min(1, (2 * (count - i) - 1) / count) for i in range(count)]
+        return [
+            Epoch(index, Phase.HARDEN, rate, parse=i in (0, count // 5))
+            for i, rate in enumerate(rates)
+        ]
+
+
+DEFAULT = Preset()
+
+# Appendices A.2 and A.5. They give no number of steps, nor the sizes of the MLP and embedding.
+PAPER = Preset(
+    model={
+        "lattice": "paper",
+        "encoder": {"units": 128, "num_layers": 0, "one_hot": True},
+        "controller": {
+            "units": 128,
+            "num_layers": 2,
+            "embedding_size": 64,
+            "mixer_units": 128,
+            "program_key_size": 8,
+            "state_noise": 0.0,
+        },
+    },
+    learning_rate=1e-4,
+    weight_decay=0.0,
+    gradient_norm=None,
+    warm_up_steps=1000,
+    lattice_steps=100_000,
+    harden_steps=0,
+    rounds=1,
+    paper_schedule=True,
+)

@@ -1,0 +1,166 @@
+"""ADDITION (Li et al. 2017, section 4.2): long addition on a scratch pad of four rows."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from npl_tf.errors import InputError
+from npl_tf.tasks.sampling import draw_distinct
+from npl_tf.tasks.task import BuiltInTask
+from npl_tf.traces.examples import bucket
+from npl_tf.traces.spec import Field, Spec, Symbol
+from npl_tf.traces.trace import RETURN, Action, call, op
+
+ROWS = ("a", "b", "carry", "out")
+MAX_DIGITS = 1_000_000
+
+_BLANK = -1
+_WRITE, _MOVE = range(2)
+_TRAINING_DIGITS = 10
+_CARRY = [call("CARRY"), op("MOVE", "carry", "left"), op("WRITE", "carry", 1)]
+_CARRY += [op("MOVE", "carry", "right"), RETURN]
+_LSHIFT = [call("LSHIFT"), *(op("MOVE", row, "left") for row in ROWS), RETURN]
+_ADD1_BY_TOTAL = [
+    [call("ADD1"), op("WRITE", "out", total % 10), *_CARRY * (total // 10), *_LSHIFT, RETURN]
+    for total in range(20)
+]
+
+
+class Sum(NamedTuple):
+    """Two operands as digits, without leading zeros."""
+
+    a: str
+    b: str
+
+    def __str__(self) -> str:
+        return f"{self.a}+{self.b}"
+
+    @property
+    def digits(self) -> int:
+        return max(len(self.a), len(self.b))
+
+    def column_totals(self) -> list[int]:
+        """Each column's two digits plus its carry, from the right."""
+        totals, carry = [], 0
+        for x, y in zip(*(reversed(operand.zfill(self.digits)) for operand in self), strict=True):
+            totals.append(int(x) + int(y) + carry)
+            carry = totals[-1] // 10
+        return totals + [1] * carry
+
+
+class Pad(NamedTuple):
+    cells: tf.Tensor  # int32 [batch, row, column]; column 0 is the rightmost
+    pointers: tf.Tensor  # int32 [batch, row]
+    last_column: tf.Tensor  # int32 [batch]: pointers stop here and at column 0
+
+
+class Addition(BuiltInTask):
+    """The agent sees the digit under each row's pointer, or that the cell is blank."""
+
+    name = "addition"
+    size_name = "digits"
+    default_traces = 160
+    default_annotated = 10
+    spec = Spec(
+        fields=[Field(row, low=0, high=1 if row == "carry" else 9) for row in ROWS],
+        operations=[Symbol("WRITE", [ROWS, range(10)]), Symbol("MOVE", [ROWS, ["left", "right"]])],
+        programs=[Symbol(name) for name in ("ADD", "ADD1", "CARRY", "LSHIFT")],
+    )
+
+    def parse(self, words: Sequence[str]) -> Sum:
+        if len(words) != 2:
+            raise InputError(f"addition takes two operands, such as 48 25; got {len(words)}")
+        for word in words:
+            if not re.fullmatch("[0-9]+", word):
+                raise InputError(f"operand {word[:40]!r} is not a number: use the digits 0 to 9 only")
+            _check_digits(len(word))
+        return Sum(*(word.lstrip("0") or "0" for word in words))
+
+    def sample(self, rng: np.random.Generator, size: int, uneven: bool | None = None) -> Sum:
+        """In an `uneven` sum, by default every other one, either operand has 1 to `size` digits."""
+        _check_digits(size)
+        if uneven is None:
+            uneven = bool(rng.integers(2))
+        lengths = rng.permutation([size, rng.integers(1, size + 1) if uneven else size])
+        return Sum(*(_random_digits(rng, length) for length in lengths))
+
+    def draw(self, seed: int, traces: int) -> dict[str, list[Sum]]:
+        rng, taken = np.random.default_rng(seed), set[Sum]()
+
+        def sums(digits: int, count: int) -> list[Sum]:
+            even = draw_distinct(lambda: self.sample(rng, digits, False), (count + 1) // 2, taken)
+            return even + draw_distinct(lambda: self.sample(rng, digits, True), count // 2, taken)
+
+        each, extra = divmod(traces, _TRAINING_DIGITS)
+        train = [
+            problem
+            for digits in range(1, _TRAINING_DIGITS + 1)
+            for problem in sums(digits, each + (digits > _TRAINING_DIGITS - extra))
+        ]
+        validation = sums(_TRAINING_DIGITS, 40)
+        test = [problem for digits in (10, 20, 50, 100) for problem in sums(digits, 25)]
+        return {"train": train, "validation": validation, "test": test}
+
+    def annotation_order(self, problems: Sequence[Sum], count: int) -> list[int]:
+        """One of each length in turn, as in the paper; or, for fewer than that, the longest."""
+        if count < _TRAINING_DIGITS:
+            return super().annotation_order(problems, count)
+        first: dict[int, int] = {}
+        turns = [index - first.setdefault(p.digits, index) for index, p in enumerate(problems)]
+        return sorted(range(len(problems)), key=lambda index: (turns[index], -index))[:count]
+
+    def expert(self, problem: Sum) -> list[Action]:
+        return [a for total in problem.column_totals() for a in _ADD1_BY_TOTAL[total]] + [RETURN]
+
+    def solution(self, problem: Sum) -> str:
+        return "".join(str(total % 10) for total in reversed(problem.column_totals()))
+
+    def max_steps(self, problem: Sum) -> int:
+        return 16 * (problem.digits + 8)
+
+    def reset(self, problems: Sequence[Sum]) -> Pad:
+        last_column = np.array([problem.digits + 1 for problem in problems], np.int32)
+        width = bucket(last_column.max() + 1, 16)
+        cells = np.full((len(problems), len(ROWS), width), _BLANK, np.int32)
+        for rows, problem in zip(cells, problems, strict=True):
+            for row, operand in zip(rows, problem, strict=False):
+                row[: len(operand)] = np.frombuffer(operand[::-1].encode(), np.uint8) - ord("0")
+        return Pad(cells, np.zeros(cells.shape[:2], np.int32), last_column)
+
+    def observe(self, state: Pad) -> tf.Tensor:
+        digits = tf.gather(state.cells, state.pointers, batch_dims=2)
+        return tf.where(digits == _BLANK, np.nan, tf.cast(digits, tf.float32))
+
+    def apply(self, state: Pad, operation: tf.Tensor, args: tf.Tensor) -> Pad:
+        rows = args[:, 0]
+        columns = tf.gather(state.pointers, rows, batch_dims=1)
+        places = tf.stack([tf.range(tf.shape(rows)[0]), rows, columns], axis=1)
+        digits = tf.where(operation == _WRITE, args[:, 1], tf.gather_nd(state.cells, places))
+        moves = tf.where(operation == _MOVE, 1 - 2 * args[:, 1], 0)
+        pointers = state.pointers + moves[:, None] * tf.one_hot(rows, len(ROWS), dtype=tf.int32)
+        return Pad(
+            tf.tensor_scatter_nd_update(state.cells, places, digits),
+            tf.maximum(tf.minimum(pointers, state.last_column[:, None]), 0),
+            state.last_column,
+        )
+
+    def answers(self, state: Pad) -> list[str]:
+        """The bottom row. A gap among its digits reads as `_`."""
+        rows = state.cells[:, ROWS.index("out"), ::-1]
+        characters = np.where(rows == _BLANK, ord("_"), rows + ord("0")).astype(np.uint8)
+        return [row.tobytes().decode().lstrip("_") for row in characters]
+
+
+def _check_digits(digits: int) -> None:
+    if not 1 <= digits <= MAX_DIGITS:
+        raise InputError(f"an operand may have 1 to {MAX_DIGITS:,} digits, got {digits:,}")
+
+
+def _random_digits(rng: np.random.Generator, length: int) -> str:
+    digits = rng.integers(10, size=length, dtype=np.uint8)
+    if length > 1:
+        digits[0] = rng.integers(1, 10)
+    return (digits + ord("0")).tobytes().decode()

@@ -1,0 +1,177 @@
+"""EXPRESSION: print an expression tree fully bracketed, seeing one node at a time.
+
+The agent cannot see whether it came from the left or the right child, so only a stack solves it.
+A problem is its own solution, such as "((1+2)*3)". Its depth counts operators on the longest path.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from npl_tf.errors import InputError
+from npl_tf.tasks.sampling import draw_distinct
+from npl_tf.tasks.task import BuiltInTask
+from npl_tf.traces.examples import bucket
+from npl_tf.traces.limits import MAX_DEPTH
+from npl_tf.traces.spec import Field, Spec, Symbol
+from npl_tf.traces.trace import RETURN, Action, call, op
+
+DIGITS, OPERATORS = "0123456789", "+-*/"
+TOKENS = DIGITS + OPERATORS + "()"
+
+_EMIT = 3  # the operations before it are the three moves
+_TRAINING_DEPTH = 3
+_PRINT = call("PRINT")
+_ACTIONS_BY_TOKEN = {
+    "(": [op("EMIT", "("), op("LEFT"), _PRINT],
+    ")": [op("UP"), op("EMIT", ")"), RETURN],
+    **{digit: [op("EMIT", digit), RETURN] for digit in DIGITS},
+    **{sign: [op("UP"), op("EMIT", sign), op("RIGHT"), _PRINT] for sign in OPERATORS},
+}
+
+
+class Tree(NamedTuple):
+    """A node is known by the position of its symbol in the bracketed text."""
+
+    symbols: tf.Tensor  # int32 [batch, node]
+    neighbours: tf.Tensor  # int32 [batch, node, 3]: left, right, up; itself where there is none
+    cursor: tf.Tensor  # int32 [batch]
+    output: tf.Tensor  # int32 [batch, position]
+    emitted: tf.Tensor  # int32 [batch]
+    capacity: tf.Tensor  # int32 [batch]: one more token than the solution has
+
+
+class Expression(BuiltInTask):
+    """The agent sees its node's symbol, and goes LEFT, RIGHT or UP, or EMITs a token."""
+
+    name = "expression"
+    size_name = "depth"
+    default_traces = 126
+    default_annotated = 1
+    spec = Spec(
+        fields=[Field("symbol", categories=DIGITS + OPERATORS)],
+        operations=[Symbol("LEFT"), Symbol("RIGHT"), Symbol("UP"), Symbol("EMIT", [TOKENS])],
+        programs=[Symbol("PRINT")],
+    )
+
+    def parse(self, words: Sequence[str]) -> str:
+        """Reads ordinary infix, in which `*` and `/` bind more tightly and all go left to right."""
+        text = "".join("".join(words).split())
+        error = InputError(
+            f"{text[:40]!r} is not an expression: use single digits, + - * / and brackets, "
+            'such as "(1+2)*3"'
+        )
+        # For each operand, the position of its first token; brackets are counted, not copied in.
+        operands: list[int] = []
+        pending: list[str] = []
+        tokens: list[str] = []
+        opened: list[int] = []
+
+        def reduce(signs: str) -> None:
+            while pending and pending[-1] in signs:
+                pending.pop()
+                operands.pop()
+                opened[operands[-1]] += 1
+                tokens.append(")")
+                opened.append(0)
+
+        wants_operand = True
+        for token in f"({text})":
+            if token not in (DIGITS + "(" if wants_operand else OPERATORS + ")"):
+                raise error
+            if token == "(":
+                pending.append(token)
+            elif token == ")":
+                reduce(OPERATORS)
+                if not pending:
+                    raise error
+                pending.pop()
+            elif not pending:
+                raise error
+            else:
+                if token in DIGITS:
+                    operands.append(len(tokens))
+                else:
+                    reduce("*/" if token in "*/" else OPERATORS)
+                    pending.append(token)
+                tokens.append(token)
+                opened.append(0)
+            wants_operand = token in OPERATORS + "("
+        if pending:
+            raise error
+        return "".join("(" * count + token for count, token in zip(opened, tokens, strict=True))
+
+    def sample(self, rng: np.random.Generator, size: int) -> str:
+        """One child of each node on the longest path has depth 2 at most, so trees stay small."""
+        if not 0 <= size < MAX_DEPTH:
+            raise InputError(f"depth must be 0 to {MAX_DEPTH - 1:,}, got {size:,}")
+        text = DIGITS[rng.integers(len(DIGITS))]
+        for depth in range(size):
+            other = self.sample(rng, rng.integers(min(depth, 2) + 1))
+            left, right = (text, other) if rng.integers(2) else (other, text)
+            text = f"({left}{OPERATORS[rng.integers(len(OPERATORS))]}{right})"
+        return text
+
+    def draw(self, seed: int, traces: int) -> dict[str, list[str]]:
+        rng, taken = np.random.default_rng(seed), set[str]()
+
+        def trees(depth: int, count: int) -> list[str]:
+            return draw_distinct(lambda: self.sample(rng, depth), count, taken)
+
+        train: list[str] = []
+        for depth in range(1, _TRAINING_DEPTH + 1):
+            train += trees(depth, (traces - len(train)) // (_TRAINING_DEPTH + 1 - depth))
+        validation = trees(_TRAINING_DEPTH, 32)
+        test = [tree for depth in (3, 6, 12, 30) for tree in trees(depth, 25)]
+        return {"train": train, "validation": validation, "test": test}
+
+    def expert(self, problem: str) -> list[Action]:
+        return [action for token in problem for action in _ACTIONS_BY_TOKEN[token]]
+
+    def solution(self, problem: str) -> str:
+        return problem
+
+    def max_steps(self, problem: str) -> int:
+        return 4 * (len(problem) + 8)
+
+    def reset(self, problems: Sequence[str]) -> Tree:
+        capacity = np.array([len(problem) + 1 for problem in problems], np.int32)
+        symbols = np.zeros((len(problems), bucket(capacity.max(), 32)), np.int32)
+        neighbours = np.zeros((*symbols.shape, 3), np.int32)
+        roots = np.zeros_like(capacity)
+        for row, problem in enumerate(problems):
+            symbols[row, : len(problem)] = [TOKENS.index(token) for token in problem]
+            links = [[node] * 3 for node in range(len(problem))]
+            nodes: list[int] = []
+            for position, token in enumerate(problem):
+                if token == ")":
+                    left, parent, right = nodes[-3:]
+                    links[parent][:2] = left, right
+                    links[left][2] = links[right][2] = parent
+                    nodes[-3:] = [parent]
+                elif token != "(":
+                    nodes.append(position)
+            neighbours[row, : len(problem)], roots[row] = links, nodes[0]
+        return Tree(symbols, neighbours, roots, np.zeros_like(symbols), roots * 0, capacity)
+
+    def observe(self, state: Tree) -> tf.Tensor:
+        return tf.cast(tf.gather(state.symbols, state.cursor[:, None], batch_dims=1), tf.float32)
+
+    def apply(self, state: Tree, operation: tf.Tensor, args: tf.Tensor) -> Tree:
+        rows = tf.range(tf.shape(operation)[0])
+        direction = tf.clip_by_value(operation, 0, _EMIT - 1)
+        neighbour = tf.gather_nd(state.neighbours, tf.stack([rows, state.cursor, direction], 1))
+        place = tf.stack([rows, tf.minimum(state.emitted, state.capacity - 1)], axis=1)
+        emits = (operation == _EMIT) & (state.emitted < state.capacity)
+        token = tf.where(emits, args[:, 0], tf.gather_nd(state.output, place))
+        return state._replace(
+            cursor=tf.where(operation == direction, neighbour, state.cursor),
+            output=tf.tensor_scatter_nd_update(state.output, place, token),
+            emitted=state.emitted + tf.cast(emits, tf.int32),
+        )
+
+    def answers(self, state: Tree) -> list[str]:
+        characters = np.frombuffer(TOKENS.encode(), np.uint8)[state.output]
+        return [row[:n].tobytes().decode() for row, n in zip(characters, state.emitted, strict=True)]
