@@ -77,8 +77,14 @@ def check_batch(batch: Mapping[str, tf.Tensor], spec: Spec, is_known: tf.Tensor)
     kinds, annotated, program = batch["actions"][..., 0], batch["annotated"], batch["program"]
     depth = tf.cumsum(tf.cast(kinds == PUSH, tf.int32) - tf.cast(kinds == POP, tf.int32), axis=1)
     ended = tf.pad(depth < 0, [[0, 0], [1, 0]])
-    num_seen = tf.reduce_sum(tf.cast(kinds == OP, tf.int32), axis=1) + tf.cast(ended[:, -1], tf.int32)
+    num_seen = tf.reduce_sum(tf.cast(kinds == OP, tf.int32), axis=1) + tf.cast(
+        ended[:, -1], tf.int32
+    )
+    counts = [len(field.categories) for field in spec.fields for _ in range(field.size)]
+    cells, counts = batch["observations"], tf.constant(counts, batch["observations"].dtype)
+    wrong = tf.math.is_inf(cells) | ((counts > 0) & ((cells < 0) | (cells >= counts)))
     faults = {
+        "has an observation outside the model's Spec": tf.reduce_any(wrong, axis=[1, 2]),
         "has an action or program outside the model's Spec": ~tf.reduce_all(is_known, axis=1)
         | (program < 0)
         | (program >= len(spec.programs)),

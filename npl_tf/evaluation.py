@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from npl_tf.decoding.replay import replay
 from npl_tf.model import NPL
 from npl_tf.tasks.task import Problem, Task
 from npl_tf.traces.codec import Codec
-from npl_tf.traces.examples import Example
+from npl_tf.traces.examples import Example, as_examples
 from npl_tf.traces.trace import OP, POP
 
 
@@ -36,6 +36,20 @@ class Scores:
     exact: float
     tree: float | None
     operations: float
+
+    def __str__(self) -> str:
+        shares = {
+            "exact": self.exact,
+            "with the right tree": self.tree,
+            "of operations right": self.operations,
+        }
+        # Rounded down, so that 100% means all.
+        parts = [
+            f"{int(share * 1000) / 10:g}% {name}"
+            for name, share in shares.items()
+            if share is not None
+        ]
+        return f"{self.count:,} traces: {', '.join(parts)}"
 
     @classmethod
     def of(cls, outcomes: Sequence[Outcome]) -> "Scores":
@@ -71,6 +85,11 @@ def replay_outcomes(model: NPL, examples: Sequence[Example]) -> list[Outcome]:
     """Runs the model on each example's recorded observations."""
     runs = zip(replay(model, examples), examples, strict=True)
     return [compare(run, example["actions"], bool(example["annotated"])) for run, example in runs]
+
+
+def evaluate_examples(model: NPL, examples: Any) -> Scores:
+    """Replays unbatched examples, from a dataset or a list."""
+    return Scores.of(replay_outcomes(model, as_examples(examples)))
 
 
 def evaluate_task(model: NPL, task: Task, problems: Sequence[Problem]) -> dict[str, float]:

@@ -18,7 +18,7 @@ from npl_tf.losses.annotated import annotated_loss
 from npl_tf.losses.arcs import Step
 from npl_tf.losses.linear_lattice import linear_lattice_loss
 from npl_tf.losses.paper_lattice import paper_lattice_loss
-from npl_tf.traces.limits import Limits
+from npl_tf.traces.limits import MAX_LATTICE, Limits
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP, PAD, POP, PUSH
 
@@ -82,13 +82,20 @@ class NPL(keras.Model):
 
     def set_limits(self, limits: Limits) -> None:
         """Changes the lattice's limits, during `fit` too."""
+        if limits != limits.capped():
+            raise InputError(
+                f"a lattice may have depth and transitions up to {MAX_LATTICE}, got {limits}; "
+                "use limits.capped(), since running and parsing are not bound by them"
+            )
         self.limits = limits
         self._functions.clear("flat")
         self.test_function = self.predict_function = None
         if self.train_function is not None:
             self.make_train_function(force=True)
 
-    def compiled_function(self, key: tuple[Any, ...], function: Callable[..., Any], **options: Any) -> Any:
+    def compiled_function(
+        self, key: tuple[Any, ...], function: Callable[..., Any], **options: Any
+    ) -> Any:
         """`function` under XLA, compiled once for each `key` and shape while the model lives."""
         if key not in self._functions.by_key:
             self._functions.by_key[key] = tf.function(
@@ -108,11 +115,13 @@ class NPL(keras.Model):
 
         def log_prob(states: tf.Tensor) -> tf.Tensor:
             log_probs = controller.log_probs(tf.reshape(states, [-1, controller.state_size]))
-            chosen = controller.choices.select(log_probs, tf.reshape(actions, [-1, actions.shape[2]]))
+            chosen = controller.choices.select(
+                log_probs, tf.reshape(actions, [-1, actions.shape[2]])
+            )
             return tf.reshape(chosen, tf.shape(actions)[:2])
 
         losses = annotated_loss(
-            lambda inputs, state: controller.advance(*inputs, state),
+            lambda inputs, state: controller.advance(inputs[0], inputs[1], state),
             log_prob,
             (controller.project(self.encoder(observations)), embeddings),
             actions[..., 0],
@@ -160,7 +169,11 @@ class NPL(keras.Model):
     def train_step(self, data: Any) -> dict[str, tf.Tensor]:
         parts = self._split(data)
         # A split batch brings its own weights, which sum to one example.
-        count = tf.ones([], self.dtype) if "calls" in data else tf.cast(tf.size(data["program"]), self.dtype)
+        count = (
+            tf.ones([], self.dtype)
+            if "calls" in data
+            else tf.cast(tf.size(data["program"]), self.dtype)
+        )
         losses, gradients = zip(
             *(self._run_part(name, part, True, True) for name, part in parts.items()), strict=True
         )
@@ -220,7 +233,9 @@ class NPL(keras.Model):
             if not noisy:
                 return function(part)
             # Drawn out here: on a CPU, XLA's random numbers cost as much as the loss itself.
-            return function(part, self.controller.noise(tf.gather(tf.shape(part["actions"]), [1, 0])))
+            return function(
+                part, self.controller.noise(tf.gather(tf.shape(part["actions"]), [1, 0]))
+            )
 
         return tf.cond(
             tf.reduce_any(part["weight"] != 0),

@@ -117,7 +117,9 @@ def search(
         pushed = actions[..., 0] == PUSH
         level = tf.clip_by_value(old.level + tf.where(pushed, 1, -1), 0, max_depth - 1)
         address = tf.stack([rows, level, tf.gather(old.places, level, batch_dims=2)], axis=-1)
-        callee = tf.pad(controller.embed_call(actions), [[0, 0], [0, 0], [0, controller.state_size]])
+        callee = tf.pad(
+            controller.embed_call(actions), [[0, 0], [0, 0], [0, controller.state_size]]
+        )
         callee_label = tf.stack([actions[..., 1], _hash(old.label[..., 1], actions)], axis=-1)
         floor = tf.maximum(pool.score[:, :1] - _MARGIN, pool.score[:, -1:])
         alive = (score > tf.maximum(floor, LOG_ZERO / 2)) & (kind != PAD)
@@ -153,7 +155,10 @@ def search(
 
     start = _start(model, controller.embed_program(programs), programs, max_steps, max_depth)
     _, end = tf.while_loop(
-        lambda _, loop: ~tf.reduce_all(loop.complete), body, (0, start), maximum_iterations=max_steps
+        lambda _, loop: ~tf.reduce_all(loop.complete),
+        body,
+        (0, start),
+        maximum_iterations=max_steps,
     )
     score = end.pool.score[:, 0]
     return Search(

@@ -1,18 +1,20 @@
 """Greedy runs of a model in a world, batched and compiled as one loop."""
 
 import enum
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.errors import InputError
 from npl_tf.layers.stack_cell import Stack, new_stack, step_stack
 from npl_tf.model import NPL
 from npl_tf.tasks.task import Problem, State, Task, World
 from npl_tf.traces.examples import group_by_length, unpad
 from npl_tf.traces.limits import MAX_DEPTH
+
+MAX_STEPS = 2**25
 
 
 class Status(enum.IntEnum):
@@ -36,52 +38,49 @@ def run_greedy(
     model: NPL,
     world: World,
     state: State,
-    programs: tf.Tensor,
+    stack: Stack,
     step_limits: tf.Tensor,
     max_steps: int,
-    max_depth: int,
-) -> tuple[tf.Tensor, tf.Tensor, State]:
+    noise: tf.Tensor | None = None,
+) -> tuple[tf.Tensor, State, Stack]:
     """The loop itself, for use inside a `tf.function`.
 
     Args:
         model: Chooses the actions.
         world: Performs them, starting from `state`.
-        programs: int32 `[batch]`, the top-level programs.
+        stack: The call stacks to start from.
         step_limits: int32 `[batch]`, each at most `max_steps`.
         max_steps: The length of the record of actions.
-        max_depth: The most frames on a stack.
+        noise: `[max_steps, batch, choice]`, added to the log-probabilities before each choice.
 
     Returns:
-        Each run's `Status` `[batch]`, its actions `[batch, max_steps, action]`, and the worlds.
+        The actions `[batch, max_steps, action]`, and the worlds and stacks afterwards.
     """
     controller = model.controller.bind()
 
-    def running(step: tf.Tensor, stack: Stack, state: State) -> tf.Tensor:
-        has_time = (step < step_limits) & tf.logical_not(world.exhausted(state))
-        return has_time & (stack.depth > 0) & (stack.depth <= max_depth)
+    def running(step: tf.Tensor, state: State, stack: Stack) -> tf.Tensor:
+        return (step < step_limits) & tf.logical_not(world.exhausted(state)) & stack.can_step()
 
-    def body(step: tf.Tensor, stack: Stack, state: State, record: tf.TensorArray) -> Any:
+    def body(step: tf.Tensor, state: State, stack: Stack, record: tf.TensorArray) -> Any:
         projected = controller.project(model.encoder(world.observe(state)))
-        actions, _, stack = step_stack(controller, projected, stack, running(step, stack, state))
-        return step + 1, stack, world.perform(state, actions), record.write(step, actions)
 
-    shape = [programs.shape[0], model.spec.action_size]
-    _, stack, state, record = tf.while_loop(
-        lambda step, stack, state, _: tf.reduce_any(running(step, stack, state)),
+        def choose(log_probs: tf.Tensor) -> tf.Tensor:
+            return controller.choices.greedy(
+                log_probs if noise is None else log_probs + noise[step]
+            )
+
+        active = running(step, state, stack)
+        actions, _, stack = step_stack(controller, projected, stack, active, choose)
+        return step + 1, world.perform(state, actions), stack, record.write(step, actions)
+
+    shape = [step_limits.shape[0], model.spec.action_size]
+    _, state, stack, record = tf.while_loop(
+        lambda *loop: tf.reduce_any(running(*loop[:3])),
         body,
-        (
-            0,
-            new_stack(controller, programs, max_depth),
-            state,
-            tf.TensorArray(tf.int32, max_steps, element_shape=shape),
-        ),
+        (0, state, stack, tf.TensorArray(tf.int32, max_steps, element_shape=shape)),
         maximum_iterations=max_steps,
     )
-    unfinished = tf.where(
-        stack.depth > max_depth, int(Status.STACK_OVERFLOW), int(Status.OUT_OF_STEPS)
-    )
-    status = tf.where(stack.depth == 0, int(Status.DONE), unfinished)
-    return status, tf.transpose(record.stack(), [1, 0, 2]), state
+    return tf.transpose(record.stack(), [1, 0, 2]), state, stack
 
 
 def decode(
@@ -94,15 +93,24 @@ def decode(
     max_steps: int,
     max_depth: int = MAX_DEPTH,
 ) -> tuple[list[Status], list[np.ndarray], State]:
-    """`run_greedy` under XLA, from and to NumPy. The stacks grow as the runs need them."""
-    function = model.compiled_function(("greedy", world), functools.partial(run_greedy, model, world))
-    state, programs, step_limits = tf.nest.map_structure(tf.constant, (state, programs, step_limits))
-    for depth in sorted({min(256, max_depth), max_depth}):
-        status, actions, final = function(state, programs, step_limits, max_steps, depth)
-        statuses = [Status(code) for code in status.numpy()]
-        if Status.STACK_OVERFLOW not in statuses:
+    """Whole runs of `programs` under XLA, from and to NumPy."""
+
+    def run(state: State, programs: tf.Tensor, limits: tf.Tensor, steps: int, depth: int) -> Any:
+        stack = new_stack(model.controller.bind(), programs, depth)
+        actions, state, stack = run_greedy(model, world, state, stack, limits, steps)
+        return actions, state, stack.depth
+
+    function = model.compiled_function(("greedy", world), run)
+    inputs = tf.nest.map_structure(tf.constant, (state, programs, step_limits))
+    # Most runs are shallow, so the deep stacks are made only if a run needs them.
+    for limit in sorted({min(256, max_depth), max_depth}):
+        results = function(*inputs, max_steps, limit)
+        actions, final, depths = tf.nest.map_structure(np.asarray, results)
+        if depths.max() <= limit:
             break
-    return statuses, [unpad(run) for run in actions.numpy()], tf.nest.map_structure(np.asarray, final)
+    unfinished = np.where(depths > max_depth, Status.STACK_OVERFLOW, Status.OUT_OF_STEPS)
+    statuses = [Status(code) for code in np.where(depths == 0, Status.DONE, unfinished)]
+    return statuses, [unpad(run) for run in actions], final
 
 
 def solve(
@@ -113,8 +121,12 @@ def solve(
     max_steps: int | None = None,
     max_depth: int = MAX_DEPTH,
 ) -> list[Run]:
-    """Runs the model on each problem, for the task's own step limit unless one is given."""
-    limits = np.array([task.max_steps(p) if max_steps is None else max_steps for p in problems], np.int32)
+    """Runs the model on each problem, within the task's own step limit unless one is given."""
+    if model.spec != task.spec:
+        raise InputError(f"the model was not trained on the task {task.name}: their Specs differ")
+    limits = [task.max_steps(p) if max_steps is None else max_steps for p in problems]
+    if not 1 <= max_depth <= MAX_DEPTH or not all(1 <= limit <= MAX_STEPS for limit in limits):
+        raise InputError(f"a run may have 1 to {MAX_STEPS:,} steps and 1 to {MAX_DEPTH:,} frames")
     runs: dict[int, Run] = {}
     for group, rows, length in group_by_length(limits, budget=2**22, max_rows=128):
         padded = np.resize(group, rows)
@@ -123,10 +135,11 @@ def solve(
             task,
             task.reset([problems[index] for index in padded]),
             np.zeros(rows, np.int32),
-            limits[padded],
+            np.array([limits[index] for index in padded], np.int32),
             max_steps=length,
             max_depth=max_depth,
         )
-        for index, status, run, answer in zip(group, statuses, actions, task.answers(state), strict=False):
+        results = zip(group, statuses, actions, task.answers(state), strict=False)
+        for index, status, run, answer in results:
             runs[index] = Run(status, run, answer if status == Status.DONE else None)
     return [runs[index] for index in range(len(problems))]

@@ -29,7 +29,9 @@ class Parse(NamedTuple):
     log_prob: float
 
 
-def parse(model: NPL, examples: Sequence[Example], *, penalty: float = STYLE_PENALTY) -> list[Parse]:
+def parse(
+    model: NPL, examples: Sequence[Example], *, penalty: float = STYLE_PENALTY
+) -> list[Parse]:
     """Parses each example's operations. The lattice's limits do not bind the trees.
 
     Args:
@@ -39,6 +41,7 @@ def parse(model: NPL, examples: Sequence[Example], *, penalty: float = STYLE_PEN
     """
     function = model.compiled_function(("parse",), functools.partial(search, model))
     examples = [flatten(example) for example in examples]
+    budget = model.spec.fewer_if_wide(2**16)
     parses: dict[int, Parse] = {}
     pending, max_depth, steps_per_operation = list(range(len(examples))), 32, 8
     # A trace that needs a deeper stack or more steps is parsed again with more of them.
@@ -46,7 +49,7 @@ def parse(model: NPL, examples: Sequence[Example], *, penalty: float = STYLE_PEN
         lengths = [len(examples[index]["actions"]) + 1 for index in pending]
         deeper = longer = False
         max_rows = max(min(64, 8192 // max_depth), 1)
-        for group, rows, length in group_by_length(lengths, budget=2**16, max_rows=max_rows):
+        for group, rows, length in group_by_length(lengths, budget=budget, max_rows=max_rows):
             indices = [pending[position] for position in group]
             batch = make_batch([examples[index] for index in indices], rows, length)
             tensors = (tf.constant(batch[key]) for key in ("observations", "actions", "program"))

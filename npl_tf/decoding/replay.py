@@ -1,6 +1,5 @@
 """Runs a model on recorded observations, to compare what it does with what was recorded."""
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +9,6 @@ from npl_tf.decoding.greedy import Run, decode
 from npl_tf.model import NPL
 from npl_tf.tasks.task import World
 from npl_tf.traces.examples import Example, group_by_length, make_batch
-from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP
 
 # A flat trace does not say how many calls and returns its run may take.
@@ -19,11 +17,8 @@ _STEPS_PER_OPERATION = 16
 _State = tuple[tf.Tensor, tf.Tensor, tf.Tensor]  # observations, position, number of operations
 
 
-@dataclasses.dataclass(frozen=True)
 class _Recording(World):
     """Shows the next recorded observation after any operation, right or wrong."""
-
-    spec: Spec
 
     def observe(self, state: _State) -> tf.Tensor:
         observations, position, length = state
@@ -37,23 +32,29 @@ class _Recording(World):
         return state[1] > state[2]
 
 
+_RECORDING = _Recording()
+
+
 def replay(model: NPL, examples: Sequence[Example]) -> list[Run]:
     """The model's greedy run on each example, up to one operation more than was recorded."""
     counts = np.array([np.sum(example["actions"][:, 0] == OP) for example in examples], np.int32)
     steps = np.maximum(_STEPS_PER_OPERATION * (counts + 1), [len(e["actions"]) for e in examples])
     runs: dict[int, Run] = {}
     lengths = -(-steps // _STEPS_PER_OPERATION)
-    budget = min(2**17, 2**25 // max(model.spec.observation_size, 1))
+    budget = min(2**17, model.spec.fewer_if_wide(2**20))
     for group, rows, length in group_by_length(lengths, budget=budget, max_rows=64):
-        batch = make_batch([{**examples[i], "actions": examples[i]["actions"][:0]} for i in group], rows, length)
+        batch = make_batch(
+            [{**examples[i], "actions": examples[i]["actions"][:0]} for i in group], rows, length
+        )
         padding = (0, rows - len(group))
         statuses, actions, _ = decode(
             model,
-            _Recording(model.spec),
+            _RECORDING,
             (batch["observations"], np.zeros(rows, np.int32), np.pad(counts[group], padding)),
             batch["program"],
             np.pad(np.maximum(steps[group], 1024), padding).astype(np.int32),
             max_steps=_STEPS_PER_OPERATION * length,
         )
-        runs.update((i, Run(*run, None)) for i, *run in zip(group, statuses, actions, strict=False))
+        for index, status, run in zip(group, statuses, actions, strict=False):
+            runs[index] = Run(status, run, None)
     return [runs[index] for index in range(len(examples))]

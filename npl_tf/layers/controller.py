@@ -59,7 +59,7 @@ class Controller(keras.layers.Layer):
         self.state_size = 2 * units * num_layers
         self.seed_generator = keras.random.SeedGenerator()
 
-    def build(self, encoded_shape: Sequence[int]) -> None:
+    def build(self, encoded_shape: Sequence[Any]) -> None:
         choices, gates = self.choices, 4 * self.units
         first = self.mixer_units or gates
         self._add("embeddings", choices.size - choices.call_start, self.embedding_size)

@@ -55,7 +55,7 @@ class ObservationEncoder(keras.layers.Layer):
             for _ in range(max(num_layers, 1))
         ]
 
-    def build(self, observations_shape: Sequence[int]) -> None:
+    def build(self, observations_shape: Sequence[Any]) -> None:
         def width(field: Field) -> int:
             return field.size * ((self._num_categories(field) or 1) + 1)
 
@@ -75,10 +75,8 @@ class ObservationEncoder(keras.layers.Layer):
         # The zeros keep the width above none when a Spec has no field.
         vectors = [tf.zeros([count, 1], rows.dtype)]
         planes: dict[Any, list[tf.Tensor]] = {shape: [] for shape in self._grid_shapes()}
-        start = 0
-        for field in self.spec.fields:
-            cells = self._encode_cells(field, rows[:, start : start + field.size])
-            start += field.size
+        for field, columns in self.spec.columns:
+            cells = self._encode_cells(field, rows[:, columns])
             width = field.size * cells.shape[2]
             if len(field.shape) < 2:
                 vectors.append(tf.reshape(cells, [count, width]))
@@ -110,7 +108,7 @@ class ObservationEncoder(keras.layers.Layer):
             features = tf.cast(index[..., None] == np.arange(count), cells.dtype)
         else:
             centre, half = field.high / 2 + field.low / 2, field.high / 2 - field.low / 2
-            scaled = (tf.where(absent, centre, cells[..., None]) - centre) / (half or 1.0)
+            scaled = tf.where(~absent, cells[..., None] - centre, 0.0) / (half or 1.0)
             features = tf.clip_by_value(scaled, -_FARTHEST, _FARTHEST)
         return tf.concat([features, tf.cast(absent, cells.dtype)], axis=-1)
 

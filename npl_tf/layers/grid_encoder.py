@@ -27,7 +27,7 @@ class GridEncoder(keras.layers.Layer):
         self.surroundings = keras.layers.Dense(filters, activation="relu", dtype=self.dtype)
         self.attention = keras.layers.Dense(heads, use_bias=False, dtype=self.dtype)
 
-    def build(self, grids_shape: Sequence[int]) -> None:
+    def build(self, grids_shape: Sequence[Any]) -> None:
         _, height, width, channels = grids_shape
         axes = np.meshgrid(np.linspace(-1, 1, height), np.linspace(-1, 1, width), indexing="ij")
         self._coordinates = np.stack(axes, axis=-1).astype(self.dtype)

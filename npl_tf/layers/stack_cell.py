@@ -1,6 +1,6 @@
 """The stack-based NPI: a controller and an exact call stack."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -14,14 +14,17 @@ class Stack(NamedTuple):
     """The call stacks of a batch of runs. A frame is a program's embedding, then its state."""
 
     top: tf.Tensor  # [batch, frame]
-    callers: tf.Tensor  # [batch, max_depth, frame], the outermost first
+    callers: tf.Tensor  # [batch, max_depth + 1, frame], the outermost first
     depth: tf.Tensor  # int32 [batch]: frames in use. 0 has ended; above max_depth has overflowed.
+
+    def can_step(self) -> tf.Tensor:
+        return (self.depth > 0) & (self.depth < tf.shape(self.callers)[1])
 
 
 def new_stack(controller: BoundController, programs: tf.Tensor, max_depth: int) -> Stack:
     """Stacks that hold one new frame each, of `programs` `[batch]`."""
     top = _new_frame(controller, controller.embed_program(programs))
-    callers = tf.zeros([tf.shape(top)[0], max_depth, top.shape[1]], top.dtype)
+    callers = tf.zeros([tf.shape(top)[0], max_depth + 1, top.shape[1]], top.dtype)
     return Stack(top, callers, tf.ones_like(programs))
 
 
@@ -30,33 +33,37 @@ def step_stack(
     projected: tf.Tensor,
     stack: Stack,
     active: tf.Tensor | bool = True,
-    actions: tf.Tensor | None = None,
+    choose: Callable[[tf.Tensor], tf.Tensor] | None = None,
 ) -> tuple[tf.Tensor, tf.Tensor, Stack]:
     """Takes one action a run, in time that does not depend on the stack's depth.
 
     Runs that are not `active`, have ended or have overflowed stay as they are, and get a PAD.
 
     Returns:
-        The actions `[batch, action]`, greedy unless given; `log_probs`; and the new stacks.
+        The actions `[batch, action]`, greedy unless `choose` picks them from `log_probs`;
+        `log_probs`; and the new stacks.
     """
-    max_depth = tf.shape(stack.callers)[1]
-    embedding, state = stack.top[:, : -controller.state_size], stack.top[:, -controller.state_size :]
+    embedding, state = (
+        stack.top[:, : -controller.state_size],
+        stack.top[:, -controller.state_size :],
+    )
     state = controller.advance(projected, embedding, state)
     log_probs = controller.log_probs(state)
-    if actions is None:
-        actions = controller.choices.greedy(log_probs)
-    active &= (stack.depth > 0) & (stack.depth <= max_depth)
+    actions = (choose or controller.choices.greedy)(log_probs)
+    active &= stack.can_step()
     actions = tf.where(active[:, None], actions, PAD)
     kinds = actions[:, :1]
 
     def place(depth: tf.Tensor) -> tf.Tensor:
-        level = tf.maximum(tf.minimum(depth, max_depth) - 1, 0)
+        level = tf.maximum(depth - 1, 0)
         return tf.stack([tf.range(tf.shape(depth)[0]), level], axis=1)
 
     # The top frame is always written to its own free place, which a PUSH thereby keeps.
     top = tf.where(kinds == PAD, stack.top, tf.concat([embedding, state], axis=1))
     callers = tf.tensor_scatter_nd_update(stack.callers, place(stack.depth), top)
-    depth = stack.depth + tf.cast(kinds == PUSH, tf.int32)[:, 0] - tf.cast(kinds == POP, tf.int32)[:, 0]
+    depth = (
+        stack.depth + tf.cast(kinds == PUSH, tf.int32)[:, 0] - tf.cast(kinds == POP, tf.int32)[:, 0]
+    )
     callee = _new_frame(controller, controller.embed_call(actions))
     top = tf.where(kinds == PUSH, callee, tf.gather_nd(callers, place(depth)))
     return actions, log_probs, Stack(top, callers, depth)
@@ -91,7 +98,7 @@ class StackCell(keras.layers.Layer):
         self.controller = controller
         self.max_depth = max_depth
 
-    def build(self, encoded_shape: Sequence[int]) -> None:
+    def build(self, encoded_shape: Sequence[Any]) -> None:
         if not self.controller.built:
             self.controller.build(encoded_shape)
 
@@ -104,8 +111,9 @@ class StackCell(keras.layers.Layer):
         controller = self.controller.bind()
         if stack is None:
             stack = new_stack(controller, tf.zeros(tf.shape(encoded)[:1], tf.int32), self.max_depth)
+        choose = None if actions is None else lambda _: actions
         taken, log_probs, stack = step_stack(
-            controller, controller.project(encoded), Stack(*stack), actions=actions
+            controller, controller.project(encoded), Stack(*stack), choose=choose
         )
         return taken if actions is None else controller.choices.select(log_probs, taken), stack
 

@@ -44,7 +44,9 @@ class Arcs(NamedTuple):
     log_exit: tf.Tensor
 
 
-def first_nodes(log_mass: tf.Tensor, embedding: tf.Tensor, state_size: int, depth: int) -> list[Node]:
+def first_nodes(
+    log_mass: tf.Tensor, embedding: tf.Tensor, state_size: int, depth: int
+) -> list[Node]:
     """A node for each depth: the top-level program with `log_mass`, and nothing deeper."""
     state = tf.zeros([tf.shape(embedding)[0], state_size], embedding.dtype)
     frame = tf.concat([embedding, state], axis=1)
@@ -60,7 +62,8 @@ def leave(node: Node, step: Step) -> Arcs:
     pop = None
     if node.callers:
         sizes = [node.embedding.shape[1], step.state.shape[1]]
-        pop = Node(log_exit, *tf.split(node.callers[-1], sizes, axis=1), node.callers[:-1])
+        embedding, state = tf.split(node.callers[-1], sizes, axis=1)
+        pop = Node(log_exit, embedding, state, node.callers[:-1])
     frame = tf.concat([node.embedding, step.state], axis=1)
     return Arcs(
         op=Node(node.log_mass + step.log_op, node.embedding, step.state, node.callers),

@@ -48,7 +48,9 @@ def paper_lattice_loss(
     longest = tf.reduce_max(num_steps)
 
     def over_rows(log_masses: tf.Tensor, keep: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_max(tf.reshape(tf.where(keep, log_masses, LOG_ZERO), [length, batch]), 0)
+        """Each trace's largest kept mass."""
+        kept = tf.reshape(tf.where(keep, log_masses, LOG_ZERO), [length, batch])
+        return tf.ensure_shape(tf.reduce_max(kept, axis=0), zeros.shape)
 
     def shift(tensor: tf.Tensor, fill: float = 0.0) -> tf.Tensor:
         padding = [[batch, 0]] + [[0, 0]] * (tensor.shape.rank - 1)
@@ -88,5 +90,5 @@ def paper_lattice_loss(
         (0, nodes, zeros, zeros + LOG_ZERO),
         maximum_iterations=max_steps,
     )
-    log_likelihood = tf.where(num_steps > max_steps, LOG_ZERO, log_likelihood)
+    log_likelihood = tf.where(num_steps <= max_steps, log_likelihood, LOG_ZERO)
     return arcs.to_loss(tf.where(~finished & (num_operations == 0), zeros, log_likelihood))

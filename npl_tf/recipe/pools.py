@@ -60,13 +60,17 @@ def _prefix(example: Example, length: int) -> Example:
 class CallPool:
     """The calls of annotated examples, each a sequence of its own."""
 
-    def __init__(self, examples: Sequence[Example]) -> None:
+    def __init__(self, spec: Spec, examples: Sequence[Example]) -> None:
         examples = [_close_calls(example) for example in examples]
         lengths = [len(example["actions"]) for example in examples]
         pieces = []
-        for group, _, _ in group_by_length(lengths, budget=2**18, max_rows=2**18):
+        for group, _, _ in group_by_length(
+            lengths, budget=spec.fewer_if_wide(2**18), max_rows=2**18
+        ):
             batch = make_batch([examples[i] for i in group], len(group), lengths[group[-1]])
-            calls = to_calls(*(tf.constant(batch[k]) for k in ("observations", "actions", "program")))
+            calls = to_calls(
+                *(tf.constant(batch[k]) for k in ("observations", "actions", "program"))
+            )
             real = calls["actions"].numpy()[..., 0] != PAD
             pieces.append({key: value.numpy()[real] for key, value in calls.items()})
         pieces.append({key: np.zeros_like(value[:1]) for key, value in pieces[0].items()})

@@ -21,6 +21,7 @@ class Epoch(NamedTuple):
     learning_rate: float
     restart: bool = False  # new weights first
     parse: bool = False  # parse the flat traces first
+    focus: float = 0.0  # the share of calls that is drawn by loss
     check: bool = False  # afterwards, stop if the training traces are learned
 
 
@@ -44,9 +45,13 @@ class Preset:
     warm_up_steps: int = 300
     lattice_steps: int = 100
     harden_steps: int = 1500
-    rounds: int = 4
+    rounds: int = 3
     steps_per_epoch: int = 100
     paper_schedule: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 < self.learning_rate < 1e38 or min(self.rounds, self.steps_per_epoch) < 1:
+            raise InputError("the learning rate, rounds and steps an epoch must be above 0")
 
     def with_steps(self, steps: int) -> "Preset":
         """One round of about `steps` steps, with the phases in the same proportions."""
@@ -90,7 +95,7 @@ class Preset:
         count = self._count(self.harden_steps * (2 if index else 1))
         rates = [self.learning_rate * min(1, (2 * (count - i) - 1) / count) for i in range(count)]
         return [
-            Epoch(index, Phase.HARDEN, rate, parse=i in (0, count // 5))
+            Epoch(index, Phase.HARDEN, rate, parse=i in (0, count // 5), focus=0.5)
             for i, rate in enumerate(rates)
         ]
 

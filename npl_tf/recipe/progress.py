@@ -19,6 +19,7 @@ _ARRAY_LISTS = ("variables", "best_weights", "trees")
 
 @dataclasses.dataclass
 class Progress:
+    fingerprint: str  # of the run's data and settings
     epoch: int = 0  # epochs done
     finished: bool = False
     limits: dict[str, Any] | None = None
@@ -26,18 +27,18 @@ class Progress:
     best_weights: list[np.ndarray] = dataclasses.field(default_factory=list)
     best_score: float = -1.0
     failing: list[int] = dataclasses.field(default_factory=list)  # traces, at the last check
-    parsed: list[int] = dataclasses.field(default_factory=list)  # traces that have a tree below
+    chosen: list[int] = dataclasses.field(default_factory=list)  # traces that have a tree below
     trees: list[np.ndarray] = dataclasses.field(default_factory=list)
     history: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # one entry an epoch
 
-    def save(self, path: Path, fingerprint: str) -> None:
+    def save(self, path: Path) -> None:
         plain = {key: value for key, value in vars(self).items() if key not in _ARRAY_LISTS}
         arrays: dict[str, Any] = {}
         for key in _ARRAY_LISTS[:2]:
             arrays |= {f"{key}_{index}": array for index, array in enumerate(getattr(self, key))}
         arrays["tree_ends"] = np.cumsum([len(tree) for tree in self.trees], dtype=np.int64)
         arrays["tree_steps"] = np.concatenate(self.trees) if self.trees else np.zeros(0)
-        header = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint, "progress": plain}
+        header = {"format_version": FORMAT_VERSION, "progress": plain}
         with replacing(path) as temporary:
             np.savez(temporary, header=np.bytes_(json.dumps(header)), **arrays)
 
@@ -51,12 +52,12 @@ class Progress:
             raise InputError(f"the checkpoint {path} is damaged; {remedy}") from error
         if header["format_version"] != FORMAT_VERSION:
             raise InputError(f"the checkpoint {path} is from a newer npl_tf; upgrade, or {remedy}")
-        if header["fingerprint"] != fingerprint:
+        if header["progress"]["fingerprint"] != fingerprint:
             raise InputError(
                 f"the checkpoint {path} is of a run with other data or settings; "
                 f"repeat that run's command to resume it, or {remedy}"
             )
-        lists = {
+        lists: dict[str, Any] = {
             key: [array for name, array in arrays.items() if name.startswith(key)]
             for key in _ARRAY_LISTS[:2]
         }

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from npl_tf.errors import InputError
 from npl_tf.tasks.sampling import draw_distinct
-from npl_tf.tasks.task import BuiltInTask
+from npl_tf.tasks.task import Task
 from npl_tf.traces.examples import bucket
 from npl_tf.traces.spec import Field, Spec, Symbol
 from npl_tf.traces.trace import RETURN, Action, call, op
@@ -19,7 +19,6 @@ MAX_DIGITS = 1_000_000
 
 _BLANK = -1
 _WRITE, _MOVE = range(2)
-_TRAINING_DIGITS = 10
 _CARRY = [call("CARRY"), op("MOVE", "carry", "left"), op("WRITE", "carry", 1)]
 _CARRY += [op("MOVE", "carry", "right"), RETURN]
 _LSHIFT = [call("LSHIFT"), *(op("MOVE", row, "left") for row in ROWS), RETURN]
@@ -57,13 +56,16 @@ class Pad(NamedTuple):
     last_column: tf.Tensor  # int32 [batch]: pointers stop here and at column 0
 
 
-class Addition(BuiltInTask):
+class Addition(Task):
     """The agent sees the digit under each row's pointer, or that the cell is blank."""
 
     name = "addition"
     size_name = "digits"
-    default_traces = 160
-    default_annotated = 10
+    train_sizes = range(1, 11)
+    test_sizes = (10, 20, 50, 100)
+    num_traces = 160
+    num_annotated = 10
+    num_validation = 40
     spec = Spec(
         fields=[Field(row, low=0, high=1 if row == "carry" else 9) for row in ROWS],
         operations=[Symbol("WRITE", [ROWS, range(10)]), Symbol("MOVE", [ROWS, ["left", "right"]])],
@@ -75,7 +77,9 @@ class Addition(BuiltInTask):
             raise InputError(f"addition takes two operands, such as 48 25; got {len(words)}")
         for word in words:
             if not re.fullmatch("[0-9]+", word):
-                raise InputError(f"operand {word[:40]!r} is not a number: use the digits 0 to 9 only")
+                raise InputError(
+                    f"operand {word[:40]!r} is not a number: use the digits 0 to 9 only"
+                )
             _check_digits(len(word))
         return Sum(*(word.lstrip("0") or "0" for word in words))
 
@@ -84,29 +88,18 @@ class Addition(BuiltInTask):
         _check_digits(size)
         if uneven is None:
             uneven = bool(rng.integers(2))
-        lengths = rng.permutation([size, rng.integers(1, size + 1) if uneven else size])
+        lengths = rng.permutation([size, int(rng.integers(1, size + 1)) if uneven else size])
         return Sum(*(_random_digits(rng, length) for length in lengths))
 
-    def draw(self, seed: int, traces: int) -> dict[str, list[Sum]]:
-        rng, taken = np.random.default_rng(seed), set[Sum]()
-
-        def sums(digits: int, count: int) -> list[Sum]:
-            even = draw_distinct(lambda: self.sample(rng, digits, False), (count + 1) // 2, taken)
-            return even + draw_distinct(lambda: self.sample(rng, digits, True), count // 2, taken)
-
-        each, extra = divmod(traces, _TRAINING_DIGITS)
-        train = [
-            problem
-            for digits in range(1, _TRAINING_DIGITS + 1)
-            for problem in sums(digits, each + (digits > _TRAINING_DIGITS - extra))
-        ]
-        validation = sums(_TRAINING_DIGITS, 40)
-        test = [problem for digits in (10, 20, 50, 100) for problem in sums(digits, 25)]
-        return {"train": train, "validation": validation, "test": test}
+    def draw_size(
+        self, rng: np.random.Generator, size: int, count: int, taken: set[Sum]
+    ) -> list[Sum]:
+        even = draw_distinct(lambda: self.sample(rng, size, False), (count + 1) // 2, taken)
+        return even + draw_distinct(lambda: self.sample(rng, size, True), count - len(even), taken)
 
     def annotation_order(self, problems: Sequence[Sum], count: int) -> list[int]:
         """One of each length in turn, as in the paper; or, for fewer than that, the longest."""
-        if count < _TRAINING_DIGITS:
+        if count < len(self.train_sizes):
             return super().annotation_order(problems, count)
         first: dict[int, int] = {}
         turns = [index - first.setdefault(p.digits, index) for index, p in enumerate(problems)]

@@ -11,8 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from npl_tf.errors import InputError
-from npl_tf.tasks.sampling import draw_distinct
-from npl_tf.tasks.task import BuiltInTask
+from npl_tf.tasks.task import Task
 from npl_tf.traces.examples import bucket
 from npl_tf.traces.limits import MAX_DEPTH
 from npl_tf.traces.spec import Field, Spec, Symbol
@@ -22,7 +21,6 @@ DIGITS, OPERATORS = "0123456789", "+-*/"
 TOKENS = DIGITS + OPERATORS + "()"
 
 _EMIT = 3  # the operations before it are the three moves
-_TRAINING_DEPTH = 3
 _PRINT = call("PRINT")
 _ACTIONS_BY_TOKEN = {
     "(": [op("EMIT", "("), op("LEFT"), _PRINT],
@@ -43,13 +41,15 @@ class Tree(NamedTuple):
     capacity: tf.Tensor  # int32 [batch]: one more token than the solution has
 
 
-class Expression(BuiltInTask):
+class Expression(Task):
     """The agent sees its node's symbol, and goes LEFT, RIGHT or UP, or EMITs a token."""
 
     name = "expression"
     size_name = "depth"
-    default_traces = 126
-    default_annotated = 1
+    train_sizes = (1, 2, 3)
+    test_sizes = (3, 6, 12, 30)
+    num_traces = 126
+    num_annotated = 1
     spec = Spec(
         fields=[Field("symbol", categories=DIGITS + OPERATORS)],
         operations=[Symbol("LEFT"), Symbol("RIGHT"), Symbol("UP"), Symbol("EMIT", [TOKENS])],
@@ -109,23 +109,10 @@ class Expression(BuiltInTask):
             raise InputError(f"depth must be 0 to {MAX_DEPTH - 1:,}, got {size:,}")
         text = DIGITS[rng.integers(len(DIGITS))]
         for depth in range(size):
-            other = self.sample(rng, rng.integers(min(depth, 2) + 1))
+            other = self.sample(rng, int(rng.integers(min(depth, 2) + 1)))
             left, right = (text, other) if rng.integers(2) else (other, text)
             text = f"({left}{OPERATORS[rng.integers(len(OPERATORS))]}{right})"
         return text
-
-    def draw(self, seed: int, traces: int) -> dict[str, list[str]]:
-        rng, taken = np.random.default_rng(seed), set[str]()
-
-        def trees(depth: int, count: int) -> list[str]:
-            return draw_distinct(lambda: self.sample(rng, depth), count, taken)
-
-        train: list[str] = []
-        for depth in range(1, _TRAINING_DEPTH + 1):
-            train += trees(depth, (traces - len(train)) // (_TRAINING_DEPTH + 1 - depth))
-        validation = trees(_TRAINING_DEPTH, 32)
-        test = [tree for depth in (3, 6, 12, 30) for tree in trees(depth, 25)]
-        return {"train": train, "validation": validation, "test": test}
 
     def expert(self, problem: str) -> list[Action]:
         return [action for token in problem for action in _ACTIONS_BY_TOKEN[token]]
@@ -174,4 +161,6 @@ class Expression(BuiltInTask):
 
     def answers(self, state: Tree) -> list[str]:
         characters = np.frombuffer(TOKENS.encode(), np.uint8)[state.output]
-        return [row[:n].tobytes().decode() for row, n in zip(characters, state.emitted, strict=True)]
+        return [
+            row[:n].tobytes().decode() for row, n in zip(characters, state.emitted, strict=True)
+        ]

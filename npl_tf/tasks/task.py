@@ -1,23 +1,24 @@
 """What a task provides: a Spec, a world, an expert and a sampler."""
 
 import abc
-from collections.abc import Hashable, Mapping, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.errors import InputError
+from npl_tf.tasks.sampling import draw_distinct
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP, Action
 
-Problem = Any  # hashable, and printable as its name
+Problem = Any  # hashable, and `str` of it is its name
 State = Any  # a nest of tensors whose first axis is the batch
 
 
 class World(abc.ABC):
     """A batch of worlds in TensorFlow operations, which must compile under XLA."""
-
-    spec: Spec
 
     @abc.abstractmethod
     def observe(self, state: State) -> tf.Tensor:
@@ -46,13 +47,28 @@ class World(abc.ABC):
 
 
 class Task(World):
-    """A family of problems with an expert that solves them. Subclass it to add one."""
+    """A family of problems, with an expert that solves them. Subclass it to add one.
+
+    Attributes:
+        name: Names the task in messages and run folders.
+        spec: Its first program is the top-level one.
+        size_name: What a problem's size measures, such as "digits".
+        train_sizes, test_sizes: The sizes in the standard splits.
+        num_traces, num_annotated, num_validation: How many traces those have by default.
+    """
 
     name: str
+    spec: Spec
+    size_name = "size"
+    train_sizes: Sequence[int] = range(1, 6)
+    test_sizes: Sequence[int] = (5, 10, 20, 50)
+    num_traces = 128
+    num_annotated = 8
+    num_validation = 32
 
     @abc.abstractmethod
-    def sample(self, rng: np.random.Generator, size: int) -> Hashable:
-        """A random problem of the given size, such as a number of digits."""
+    def sample(self, rng: np.random.Generator, size: int) -> Problem:
+        """A random problem of the given size."""
 
     @abc.abstractmethod
     def expert(self, problem: Problem) -> list[Action]:
@@ -74,21 +90,29 @@ class Task(World):
         """The actions that a run may take before it is out of steps."""
         return 2 * len(self.expert(problem)) + 100
 
-
-class BuiltInTask(Task):
-    """A task with standard splits, which the command and TFDS offer by name."""
-
-    size_name: str  # the flag of `npl eval` that sets a problem's size
-    default_traces: int
-    default_annotated: int
-
-    @abc.abstractmethod
     def parse(self, words: Sequence[str]) -> Problem:
-        """The problem that the command line states."""
+        """The problem that the words of `npl run` state."""
+        raise InputError(f"the task {self.name} reads no problems from words; give it a `parse`")
 
-    @abc.abstractmethod
-    def draw(self, seed: int, traces: int) -> Mapping[str, list[Problem]]:
-        """The problems of the train, validation and test splits. None is in two of them."""
+    def draw(self, seed: int, traces: int) -> dict[str, list[Problem]]:
+        """The problems of the train, validation and test splits. None is in two of them.
+
+        The training sizes share `traces` equally, except for any that runs out of problems.
+        """
+        rng, taken = np.random.default_rng(seed), set[Problem]()
+        train: list[Problem] = []
+        for done, size in enumerate(self.train_sizes):
+            count = (traces - len(train)) // (len(self.train_sizes) - done)
+            train += self.draw_size(rng, size, count, taken)
+        validation = self.draw_size(rng, self.train_sizes[-1], self.num_validation, taken)
+        test = [p for size in self.test_sizes for p in self.draw_size(rng, size, 25, taken)]
+        return {"train": train, "validation": validation, "test": test}
+
+    def draw_size(
+        self, rng: np.random.Generator, size: int, count: int, taken: set[Problem]
+    ) -> list[Problem]:
+        """Up to `count` distinct problems outside `taken`, which they join."""
+        return draw_distinct(functools.partial(self.sample, rng, size), count, taken)
 
     def annotation_order(self, problems: Sequence[Problem], count: int) -> list[int]:
         """Which `count` of the training problems show their calls: those with the longest runs."""

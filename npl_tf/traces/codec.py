@@ -7,11 +7,18 @@ from typing import Any
 import numpy as np
 
 from npl_tf.errors import InputError
+from npl_tf.traces.cells import cells_of, over_observations, to_quantities
 from npl_tf.traces.examples import Example, make_example, name_of, unpad
 from npl_tf.traces.spec import Field, Spec, index_values, value_key
 from npl_tf.traces.trace import OP, POP, PUSH, RETURN, Action, Observation, Trace
 
 _NOUNS = {OP: "operation", PUSH: "program"}
+
+
+class _UnknownActionError(InputError):
+    def __init__(self, message: str, action: Action) -> None:
+        super().__init__(message)
+        self.action = action
 
 
 class Codec:
@@ -27,14 +34,20 @@ class Codec:
         }
         self._field_names = {field.name for field in spec.fields}
 
-    def encode(self, trace: Trace, name: str = "") -> Example:
-        return make_example(
-            self.encode_observations(trace.observations),
-            self.encode_actions(trace.actions),
-            self.encode_program(trace.program),
-            trace.annotated,
-            name or str(trace.extras.get("id", "")),
-        )
+    def encode(self, trace: Trace) -> Example:
+        observations = over_observations(trace, self.encode_observations)
+        try:
+            actions, program = (
+                self.encode_actions(trace.actions),
+                self.encode_program(trace.program),
+            )
+        except _UnknownActionError as error:
+            raise InputError(f"{trace.name}, step {trace.step_of(error.action)}: {error}") from None
+        except InputError as error:
+            raise InputError(f"{trace.name}: {error}") from None
+        if len(observations) != np.count_nonzero(actions[:, 0] == OP) + 1:
+            raise InputError(f"{trace.name}: needs one observation more than it has operations")
+        return make_example(observations, actions, program, trace.annotated, trace.name)
 
     def decode(self, example: Example) -> Trace:
         return Trace(
@@ -54,8 +67,13 @@ class Codec:
         actions = list(actions)
         distinct = {id(action): action for action in actions}
         position = {key: index for index, key in enumerate(distinct)}
-        rows = np.array([self._encode_action(action) for action in distinct.values()], np.int32)
-        return rows.reshape(-1, self.spec.action_size)[[position[id(a)] for a in actions]]
+        rows = np.zeros((len(distinct), self.spec.action_size), np.int32)
+        for index, action in enumerate(distinct.values()):
+            try:
+                rows[index] = self._encode_action(action)
+            except InputError as error:
+                raise _UnknownActionError(str(error), action) from None
+        return rows[[position[id(action)] for action in actions]]
 
     def decode_actions(self, actions: np.ndarray) -> list[Action]:
         rows = list(map(tuple, unpad(actions).tolist()))
@@ -64,17 +82,20 @@ class Codec:
 
     def encode_observations(self, observations: Sequence[Observation]) -> np.ndarray:
         """Returns float32 `[observations, observation_size]`."""
-        rows = np.array([self._encode_observation(seen) for seen in observations], np.float32)
-        return rows.reshape(len(observations), self.spec.observation_size)
+        for name in sorted(set().union(*observations) - self._field_names):
+            if any(seen.get(name) is not None for seen in observations):
+                raise InputError(f"unknown field {name!r}")
+        rows = np.empty((len(observations), self.spec.observation_size), np.float32)
+        for field, columns in self.spec.columns:
+            rows[:, columns] = _encode_field(field, observations).reshape(-1, field.size)
+        return rows
 
     def decode_observations(self, rows: np.ndarray) -> list[Observation]:
-        columns, start = {}, 0
-        for field in self.spec.fields:
-            block = rows[:, start : start + field.size]
-            distinct, inverse = np.unique(block, return_inverse=True)
+        columns = {}
+        for field, span in self.spec.columns:
+            distinct, inverse = np.unique(rows[:, span], return_inverse=True)
             values = np.array([_decode_cell(field, cell) for cell in distinct.tolist()], object)
             columns[field.name] = values[inverse].reshape(len(rows), *field.shape).tolist()
-            start += field.size
         return [{name: column[i] for name, column in columns.items()} for i in range(len(rows))]
 
     def _look_up(self, kind: int, name: str) -> tuple[int, list[dict[Any, int]]]:
@@ -103,39 +124,18 @@ class Codec:
         values = tuple(slot[arg] for slot, arg in zip(symbol.slots, args, strict=False))
         return Action(kind, symbol.name, values)
 
-    def _encode_observation(self, observation: Observation) -> list[float]:
-        if not self._field_names.issuperset(observation):
-            for name, value in observation.items():
-                if name not in self._field_names and value is not None:
-                    raise InputError(f"unknown field {name!r}")
-        row: list[float] = []
-        for field in self.spec.fields:
-            _encode_cells(field, observation.get(field.name), field.shape, row)
-        return row
 
-
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
-
-
-def _encode_cells(field: Field, value: Any, shape: Sequence[int], row: list[float]) -> None:
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if value is None:
-        row.extend([math.nan] * math.prod(shape))
-    elif isinstance(value, list | tuple) != bool(shape) or (shape and len(value) != shape[0]):
-        expected = f"of shape {list(field.shape)}" if field.shape else "a single value"
-        raise InputError(f"field {field.name!r} must be {expected}")
-    elif shape:
-        for cell in value:
-            _encode_cells(field, cell, shape[1:], row)
-    elif field.categories:
-        if not isinstance(value, str | int | float) or value_key(value) not in field.category_index:
-            raise InputError(f"unknown category {value!r} in field {field.name!r}")
-        row.append(field.category_index[value_key(value)])
-    elif type(value) in (int, float) and abs(value) <= _FLOAT32_MAX:
-        row.append(value)
-    else:
-        raise InputError(f"field {field.name!r} must be a finite number, got {value!r}")
+def _encode_field(field: Field, observations: Sequence[Observation]) -> np.ndarray:
+    cells, types = cells_of(field.name, field.shape, observations)
+    if not field.categories:
+        return to_quantities(field.name, cells, types)
+    index = field.category_index
+    try:
+        return np.array([math.nan if cell is None else index[value_key(cell)] for cell in cells])
+    except KeyError as error:
+        raise InputError(
+            f"unknown category {error.args[0][1]!r:.60} in field {field.name!r}"
+        ) from None
 
 
 def _decode_cell(field: Field, cell: float) -> Any:
@@ -143,4 +143,4 @@ def _decode_cell(field: Field, cell: float) -> Any:
         return None
     if field.categories:
         return field.categories[int(cell)]
-    return int(cell) if cell.is_integer() else cell
+    return int(cell) if cell.is_integer() else float(str(np.float32(cell)))

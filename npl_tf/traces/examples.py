@@ -95,7 +95,7 @@ def make_batch(examples: Sequence[Example], rows: int, length: int) -> dict[str,
 
 
 def group_by_length(
-    lengths: Sequence[int], *, budget: int, max_rows: int
+    lengths: Sequence[int] | np.ndarray, *, budget: int, max_rows: int
 ) -> Iterator[tuple[np.ndarray, int, int]]:
     """Groups items of similar length into batches of few distinct shapes.
 
@@ -121,6 +121,6 @@ def as_examples(dataset: Any) -> list[Example]:
         dataset = dataset.as_numpy_iterator()
     examples = list(dataset)
     for example in examples:
-        if not isinstance(example, Mapping) or np.ndim(example.get("actions")) != 2:
+        if not isinstance(example, Mapping) or np.ndim(example.get("actions", ())) != 2:
             raise ValueError("expected unbatched examples, such as those of a TFDS split")
     return examples

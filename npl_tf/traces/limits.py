@@ -12,6 +12,8 @@ from npl_tf.traces.trace import OP, POP, PUSH
 
 # The most frames on an exact stack, when running or parsing.
 MAX_DEPTH = 10_000
+# The most frames, and transitions, in a lattice. Its nodes are unrolled, so more compile slowly.
+MAX_LATTICE = 10
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -67,7 +69,7 @@ class Limits:
                 for name, limit in chosen.items():
                     if (need := getattr(needs[-1], name)) > limit:
                         raise InputError(
-                            f"trace {name_of(example)} needs {name} {need}, but the {name} limit "
+                            f"{name_of(example)} needs {name} {need}, but the {name} limit "
                             f"is {limit}; raise that limit or leave it out"
                         )
         return dataclasses.replace(cls.covering(needs), **chosen)
@@ -77,6 +79,17 @@ class Limits:
         distinct = {cls(), *limits}
         names = [field.name for field in dataclasses.fields(cls)]
         return cls(**{name: max(getattr(one, name) for one in distinct) for name in names})
+
+    def capped(self) -> "Limits":
+        """The nearest limits that a lattice may have."""
+        depth, transitions = min(self.depth, MAX_LATTICE), min(self.transitions, MAX_LATTICE)
+        return dataclasses.replace(self, depth=depth, transitions=transitions)
+
+    def holds(self, other: "Limits") -> bool:
+        """Whether the linear lattice of these limits has every tree that `other`'s has."""
+        if other.depth > self.depth or (other.empty_calls and not self.empty_calls):
+            return False
+        return not self.empty_calls or other.transitions <= self.transitions
 
     def __str__(self) -> str:
         calls = "calls may be empty" if self.empty_calls else "no empty calls"

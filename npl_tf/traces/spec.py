@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -19,6 +20,11 @@ def value_key(value: Any) -> tuple[bool, Any]:
 
 def index_values(values: Iterable[Any]) -> dict[tuple[bool, Any], int]:
     return {value_key(value): index for index, value in enumerate(values)}
+
+
+def _some(values: Sequence[Any]) -> str:
+    shown = " ".join(f"{value!r:.24}" for value in values[:6])
+    return f"{shown} and {len(values) - 6} more" if len(values) > 6 else shown
 
 
 def _require_distinct(what: str, values: Sequence[Any]) -> None:
@@ -52,9 +58,12 @@ class Field:
         if not self.low <= self.high:
             raise InputError(f"field {self.name!r} needs low <= high, got {self.low}, {self.high}")
 
-    @property
-    def kind(self) -> str:
-        return CATEGORY if self.categories else QUANTITY
+    def __str__(self) -> str:
+        kind = f"quantity from {self.low:g} to {self.high:g}"
+        if self.categories:
+            kind = f"category of {_some(self.categories)}"
+        shape = f", shape {'x'.join(map(str, self.shape))}" if self.shape else ""
+        return f"{self.name!r}: {kind}{shape}"
 
     @property
     def size(self) -> int:
@@ -76,6 +85,10 @@ class Symbol:
         object.__setattr__(self, "slots", tuple(tuple(slot) for slot in self.slots))
         for slot in self.slots:
             _require_distinct(f"the values of each argument of {self.name!r}", slot)
+
+    def __str__(self) -> str:
+        slots = f"({'; '.join(map(_some, self.slots))})" if self.slots else ""
+        return f"{self.name!r}{slots}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,6 +112,22 @@ class Spec:
         return sum(field.size for field in self.fields)
 
     @functools.cached_property
+    def columns(self) -> list[tuple[Field, slice]]:
+        """Each field with its part of an observation's row."""
+        ends = itertools.accumulate(field.size for field in self.fields)
+        return [(f, slice(end - f.size, end)) for f, end in zip(self.fields, ends, strict=True)]
+
+    @functools.cached_property
+    def num_features(self) -> int:
+        """The width of an observation with its categories one-hot and its absence flags."""
+        return sum(field.size * (max(len(field.categories), 1) + 1) for field in self.fields)
+
+    def fewer_if_wide(self, num_steps: int) -> int:
+        """Scales a batch's number of steps down, so that wide observations cost no more memory."""
+        cells_in_grids = sum(field.size for field in self.fields if len(field.shape) > 1)
+        return num_steps // (1 + (self.num_features + 64 * cells_in_grids) // 512)
+
+    @functools.cached_property
     def num_slots(self) -> int:
         return max(len(symbol.slots) for symbol in (*self.operations, *self.programs))
 
@@ -106,6 +135,11 @@ class Spec:
     def action_size(self) -> int:
         """The width of an action's row: kind, name, then one column a slot."""
         return 2 + self.num_slots
+
+    def __str__(self) -> str:
+        lines = [f"field {field}" for field in self.fields]
+        lines.append("operations " + ", ".join(map(str, self.operations)))
+        return "\n".join([*lines, "programs " + ", ".join(map(str, self.programs))])
 
     def get_config(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

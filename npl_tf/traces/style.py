@@ -42,8 +42,10 @@ def style_of(examples: Any, spec: Spec) -> Style:
     return tuple(sorted(triples))
 
 
-def penalty_tables(style: Iterable[Iterable[int]], spec: Spec, nats: float) -> tuple[np.ndarray, np.ndarray]:
-    """`contexts[program, previous]` is a row of `penalties[context, name]`. No style, no penalty."""
+def penalty_tables(
+    style: Iterable[Iterable[int]], spec: Spec, nats: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """`contexts[program, previous]` is a row of `penalties[context, name]`; zeros if no style."""
     contexts = np.zeros((len(spec.programs), num_names(spec)), np.int32)
     rows = [np.full(num_names(spec), nats if style else 0.0, np.float32)]
     for program, previous, name in style:

@@ -49,7 +49,8 @@ class Trace:
         observations: What is seen at the start and after each operation.
         program: The top-level program.
         annotated: Whether `actions` shows the calls.
-        extras: `id` and `meta`, which are kept and never read.
+        extras: `id` and `meta`, which are kept and never read, and what parsing adds.
+        source: The file and line that it came from.
     """
 
     actions: list[Action]
@@ -57,6 +58,19 @@ class Trace:
     program: str = MAIN
     annotated: bool = False
     extras: dict[str, Any] = dataclasses.field(default_factory=dict)
+    source: str = dataclasses.field(default="", compare=False)
+
+    @property
+    def name(self) -> str:
+        """How messages refer to this trace."""
+        label = f"{self.extras['id']!r:.60}" if "id" in self.extras else ""
+        if self.source:
+            return f"{self.source} (id {label})" if label else self.source
+        return f"trace {label}" if label else "a trace"
+
+    def step_of(self, action: Action) -> int:
+        """The first step, counting from 1, that holds this very object."""
+        return next(step for step, one in enumerate(self.actions, 1) if one is action)
 
     @property
     def operations(self) -> list[Action]:

@@ -1,0 +1,67 @@
+"""A task of your own, in one file: say a word backwards, by recursion.
+
+npl check examples/reverse_task.py
+npl train examples/reverse_task.py --out runs/reverse
+npl run runs/reverse --task examples/reverse_task.py badcafe
+"""
+
+import numpy as np
+import tensorflow as tf
+
+from npl_tf import RETURN, Field, InputError, Spec, Symbol, Task, call, op
+
+LETTERS = "abcdef"
+NEXT, BACK, SAY = range(3)
+
+
+class Reverse(Task):
+    name = "reverse"
+    size_name = "length"
+    spec = Spec(
+        fields=[Field("letter", categories=LETTERS)],
+        operations=[Symbol("NEXT"), Symbol("BACK"), Symbol("SAY", [LETTERS])],
+        programs=[Symbol("REVERSE")],
+    )
+
+    def sample(self, rng, size):
+        return "".join(rng.choice(list(LETTERS), size))
+
+    def parse(self, words):
+        if len(words) != 1 or not set(words[0]) <= set(LETTERS):
+            raise InputError(f"give one word of the letters {LETTERS}")
+        return words[0]
+
+    def solution(self, word):
+        return word[::-1]
+
+    def expert(self, word):
+        down = [op("NEXT"), call("REVERSE")] * len(word)
+        up = [a for letter in word[::-1] for a in (op("BACK"), op("SAY", letter), RETURN)]
+        return [*down, RETURN, *up]
+
+    def reset(self, words):
+        letters = np.full((len(words), max(map(len, words)) + 1), np.nan, np.float32)
+        for row, word in zip(letters, words, strict=True):
+            row[: len(word)] = [LETTERS.index(letter) for letter in word]
+        zeros = np.zeros(len(words), np.int32)
+        said = np.zeros(letters.shape, np.int32)
+        return {"letters": letters, "at": zeros, "said": said, "count": zeros}
+
+    def observe(self, state):
+        return tf.gather(state["letters"], state["at"][:, None], batch_dims=1)
+
+    def apply(self, state, operation, args):
+        last = tf.shape(state["letters"])[1] - 1
+        move = tf.cast(operation == NEXT, tf.int32) - tf.cast(operation == BACK, tf.int32)
+        # The next free place is always written, and only a SAY keeps it.
+        place = tf.stack([tf.range(tf.shape(args)[0]), tf.minimum(state["count"], last)], axis=1)
+        return {
+            "letters": state["letters"],
+            "at": tf.clip_by_value(state["at"] + move, 0, last),
+            "said": tf.tensor_scatter_nd_update(state["said"], place, args[:, 0]),
+            "count": state["count"] + tf.cast(operation == SAY, tf.int32),
+        }
+
+    def answers(self, state):
+        rows = zip(state["said"], state["count"], strict=True)
+        return ["".join(LETTERS[index] for index in said[:count]) for said, count in rows]

@@ -1,0 +1,78 @@
+"""The `npl` command. Each subcommand imports TensorFlow only once it runs."""
+
+import argparse
+import logging
+import os
+import sys
+import warnings
+from typing import NoReturn
+
+from absl import app, flags
+from absl.flags import argparse_flags
+
+import npl_tf
+from npl_tf.cli import check, data, evaluate, parse, run, show, train
+from npl_tf.cli.common import say
+from npl_tf.errors import InputError, TrainingError
+
+_COMMANDS = {
+    "train": train,
+    "run": run,
+    "eval": evaluate,
+    "parse": parse,
+    "show": show,
+    "data": data,
+    "check": check,
+}
+
+
+class _Parser(argparse_flags.ArgumentParser):
+    def __init__(self, **options: object) -> None:
+        super().__init__(**options, inherited_absl_flags=None)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"npl: error: {message}; see `{self.prog} --help`\n")
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def _parse_flags(argv: list[str]) -> argparse.Namespace:
+    parser = _Parser(prog="npl", description="Learn hierarchical programs from demonstrations.")
+    parser.add_argument("--version", action="version", version=npl_tf.__version__)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(main=module.main)
+    flags.FLAGS(argv[:1])
+    return parser.parse_args(argv[1:])
+
+
+def _run(options: argparse.Namespace) -> int:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # its notice ignores the log level
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+    logger = logging.getLogger("npl_tf")
+    logger.handlers, logger.propagate = [_Messages()], False
+    logger.setLevel(logging.INFO)
+    try:
+        return options.main(options) or 0
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, TrainingError, OSError) as error:
+        say(f"npl: error: {error}")
+        return 1
+    except KeyboardInterrupt:
+        say("npl: interrupted")
+        return 130
+
+
+def main(argv: list[str] | None = None) -> None:
+    app.run(_run, argv=argv, flags_parser=_parse_flags)

@@ -1,0 +1,3 @@
+from npl_tf.cli import main
+
+main()

@@ -1,0 +1,68 @@
+"""Score a model on new problems of its task, or on a file of traces."""
+
+import argparse
+import dataclasses
+import json
+from typing import TYPE_CHECKING, Any
+
+import npl_tf
+from npl_tf.cli import common
+from npl_tf.errors import InputError
+
+if TYPE_CHECKING:
+    from npl_tf.model import NPL
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="DIR", help=common.MODEL_HELP)
+    add("file", nargs="?", metavar="FILE", help="traces to replay, in place of new problems")
+    common.add_size_argument(parser, "the size of the new problems")
+    add("--count", type=common.at_least(1), metavar="N", help="how many of them (default 100)")
+    add("--seed", type=common.at_least(0), default=0, metavar="N", help="which draw of them")
+    add("--json", action="store_true", help="print one JSON object")
+    common.add_task_argument(parser)
+
+
+def main(options: argparse.Namespace) -> None:
+    if options.file and (options.size is not None or options.count):
+        raise InputError("give a file of traces, or a size and count of new problems, not both")
+    model, record = common.open_model(options.model)
+    if options.file:
+        traces = common.with_progress(npl_tf.read_traces(options.file))
+        evaluation = npl_tf.evaluate_traces(model, traces)
+        for cause in evaluation.unreadable:
+            common.say(f"failed: {cause}")
+        results = {
+            **dataclasses.asdict(evaluation.scores),
+            "unreadable": len(evaluation.unreadable),
+        }
+        notes = evaluation.divergences
+    else:
+        results, notes = _on_new_problems(options, model, record.get("settings", {})), []
+    if options.json:
+        print(json.dumps(results))
+        return
+    for name, value in results.items():
+        print(f"{name:<11} {'-' if value is None else round(value, 6)}")
+    for note in notes:
+        print(common.printable(note))
+
+
+def _on_new_problems(
+    options: argparse.Namespace, model: "NPL", settings: dict[str, Any]
+) -> dict[str, Any]:
+    from npl_tf.tasks.demonstrations import unseen_problems
+
+    task = common.task_of(model, options.task)
+    size = task.test_sizes[-1] if options.size is None else options.size
+    problems = unseen_problems(
+        task,
+        size,
+        options.count or 100,
+        seed=options.seed,
+        data_seed=settings.get("data_seed", 0),
+        traces=settings.get("traces"),
+    )
+    scores = npl_tf.evaluate_task(model, task, problems)
+    return {task.size_name: size, "count": len(problems), **scores}

@@ -1,0 +1,54 @@
+"""Write a file's traces back with their most likely call trees."""
+
+import argparse
+import collections
+import heapq
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import npl_tf
+from npl_tf.cli import common
+
+if TYPE_CHECKING:
+    from npl_tf.traces.trace import Trace
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="DIR", help=common.MODEL_HELP)
+    add("file", metavar="FILE", help="the traces to parse")
+    add("--out", metavar="FILE", help="write the traces here, not to stdout")
+    add("--reparse", action="store_true", help="replace the trees of annotated traces too")
+    add(
+        "--least-sure",
+        type=common.at_least(1),
+        metavar="N",
+        help="print the N traces most worth annotating, in place of the traces",
+    )
+
+
+def main(options: argparse.Namespace) -> None:
+    common.require_other_file(options.out, options.file)
+    model, _ = common.open_model(options.model)
+    flat: collections.deque[bool] = collections.deque()
+    doubts: list[tuple[float, str]] = []
+
+    def read() -> Iterator["Trace"]:
+        for trace in common.with_progress(npl_tf.read_traces(options.file)):
+            flat.append(options.reparse or not trace.annotated or "confidence" in trace.extras)
+            yield trace
+
+    def parsed() -> Iterator["Trace"]:
+        for trace in npl_tf.annotate(model, read(), reparse=options.reparse):
+            if "error" in trace.extras:
+                common.say(f"failed: {trace.extras['error']}")
+            if flat.popleft() and options.least_sure:
+                doubts.append((trace.extras.get("confidence", 0.0), trace.name))
+            yield trace
+
+    if options.out or not options.least_sure:
+        common.emit_traces(parsed(), options.out)
+    else:
+        collections.deque(parsed(), maxlen=0)
+    for confidence, name in heapq.nsmallest(options.least_sure or 0, doubts, lambda pair: pair[0]):
+        print(f"{confidence:.6f}\t{common.printable(name)}")

@@ -1,0 +1,72 @@
+"""Draw a trace's call tree as a timeline, or a call graph, to PNG or SVG."""
+
+import argparse
+import collections
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import npl_tf
+from npl_tf.cli import common
+from npl_tf.errors import InputError
+from npl_tf.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from npl_tf.traces.trace import Trace
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("first", metavar="DIR|FILE", help="a run folder alone gives the call graph that it learned")
+    add("file", nargs="?", metavar="FILE", help="traces, of which DIR's model parses the flat ones")
+    add("--out", required=True, metavar="PICTURE", help="a .png or .svg file")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--id", help="draw the trace with this id, not the first")
+    which.add_argument("--index", type=common.at_least(0), metavar="N", help="or the Nth, from 0")
+    which.add_argument("--graph", action="store_true", help="draw the call graph of all traces")
+
+
+def main(options: argparse.Namespace) -> None:
+    from npl_tf import plots
+    from npl_tf.traces.calls import count_calls
+    from npl_tf.traces.records import tree_of
+
+    if options.file is None and Path(options.first).is_dir():
+        edges = RunFolder(options.first).read_record().get("calls")
+        if edges is None or options.id is not None or options.index is not None:
+            raise InputError(f"give a file of traces to draw: npl show {options.first} FILE")
+        counts = collections.Counter({tuple(edge): count for *edge, count in edges})
+        plots.save_call_graph(counts, options.out, "calls in the training traces")
+        return
+    file = options.file or options.first
+    traces: Iterable[Trace] = npl_tf.read_traces(file)
+    if not options.graph:
+        traces = [_choose(traces, options)]
+    if options.file:
+        traces = npl_tf.annotate(common.open_model(options.first)[0], traces)
+    if options.graph:
+        runs = ((trace.program, tree) for trace in traces if (tree := tree_of(trace)) is not None)
+        if not (counts := count_calls(runs)):
+            raise InputError(f"{file} has no call tree; parse it with a model: npl show DIR FILE")
+        plots.save_call_graph(counts, options.out, f"calls in {Path(file).name}")
+        return
+    (trace,) = traces
+    if (tree := tree_of(trace)) is None:
+        flat = f"{trace.name} is flat; give a model to parse it with: npl show DIR FILE"
+        raise InputError(trace.extras.get("error", flat))
+    title = str(trace.extras.get("id", trace.name))
+    if trace.extras.get("confidence", 1) < 1:
+        title += f", parsed with confidence {trace.extras['confidence']:.3f}"
+    plots.save_timeline(trace.program, tree, options.out, title)
+
+
+def _choose(traces: Iterable["Trace"], options: argparse.Namespace) -> "Trace":
+    if options.id is None:
+        wanted, found = f"index {options.index}", itertools.islice(traces, options.index, None)
+    else:
+        matches = (t for t in traces if "id" in t.extras and str(t.extras["id"]) == options.id)
+        wanted, found = f"id {options.id!r}", itertools.islice(matches, 1)
+    if (trace := next(found, None)) is None:
+        raise InputError(f"{traces} has no trace with {wanted}")
+    return trace

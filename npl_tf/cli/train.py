@@ -1,0 +1,152 @@
+"""Train a model on a task or on a file of traces."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tqdm import tqdm
+
+import npl_tf
+from npl_tf.cli import common
+from npl_tf.errors import InputError
+from npl_tf.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from npl_tf.recipe import Preset, Recipe
+    from npl_tf.traces.inference import Data
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add, at_least = parser.add_argument, common.at_least
+    add("source", metavar="TASK|FILE", help=f"a trace file, or {common.TASK_HELP}")
+    add("--out", required=True, metavar="DIR", help="the run folder; a stopped run there resumes")
+    add("--overwrite", action="store_true", help="replace the model that is in DIR")
+    add("--seed", type=at_least(0), default=0, metavar="N", help="fixes weights and batches")
+    common.add_data_arguments(parser)
+    add(
+        "--kind",
+        action="append",
+        default=[],
+        metavar="FIELD=KIND",
+        help="read a file's field as a category or as a quantity",
+    )
+    add("--preset", choices=["default", "paper"], default="default", help="sizes and schedule")
+    add("--steps", type=at_least(1), metavar="N", help="train for one round of about N steps")
+    add("--learning-rate", type=float, metavar="R", help="in place of the preset's")
+    add("--max-depth", type=at_least(1), metavar="L", help="the lattice's frames")
+    add(
+        "--max-transitions",
+        type=at_least(0),
+        metavar="S",
+        help="the lattice's calls and returns between two operations",
+    )
+
+
+def main(options: argparse.Namespace) -> int:
+    folder = RunFolder(options.out)
+    if not options.overwrite:
+        folder.require_free()
+    data = _read_data(options)
+    recipe = npl_tf.Recipe(
+        *data,
+        seed=options.seed,
+        preset=_preset(options),
+        max_depth=options.max_depth,
+        max_transitions=options.max_transitions,
+        checkpoint=folder.checkpoint,
+        may_be_noisy=not common.is_task(options.source),
+    )
+    _describe(recipe, inferred=not common.is_task(options.source))
+    folder.path.mkdir(parents=True, exist_ok=True)
+    model = recipe.build_model()
+    with tqdm(initial=recipe.steps_done, total=recipe.round_end, unit=" steps") as bar:
+        callbacks = [*recipe.callbacks, _progress_callback(recipe, bar)]
+        model.fit(
+            recipe.dataset, epochs=recipe.epochs, callbacks=callbacks, shuffle=False, verbose=0
+        )
+
+    from npl_tf import runs
+
+    report = recipe.report
+    assert report is not None  # the callbacks set it
+    if not options.overwrite:
+        folder.require_free()  # another run may have finished there meanwhile
+    runs.save(folder, model, _record(options, recipe) | dataclasses.asdict(report))
+    if report.verdict == "not learned":
+        common.say(
+            f"npl: error: training failed; try another --seed, more --steps or more annotated "
+            f"traces. The model and its curves are in {folder.path} to look at"
+        )
+        return common.NOT_LEARNED
+    print(f"{report}\nmodel: {folder.model}")
+    return 0
+
+
+def _read_data(options: argparse.Namespace) -> "Data":
+    from npl_tf.traces.inference import Data, prepare
+
+    if common.is_task(options.source):
+        if options.kind:
+            raise InputError("--kind is for trace files; a task's Spec says its kinds")
+        task = common.find_task(options.source)
+        splits = npl_tf.make_splits(
+            task, seed=options.data_seed, traces=options.traces, annotated=options.annotated
+        )
+        return Data(task.spec, splits["train"], splits["validation"])
+    if not Path(options.source).exists():
+        raise InputError(f"{options.source} is neither a file nor a task ({common.TASK_HELP})")
+    if options.traces is not None or options.annotated is not None:
+        raise InputError("--traces and --annotated are for tasks; a file is used whole")
+    if not all("=" in kind for kind in options.kind):
+        raise InputError("--kind takes FIELD=category or FIELD=quantity")
+    kinds = dict(kind.rsplit("=", 1) for kind in options.kind)
+    return prepare(npl_tf.read_traces(options.source), kinds=kinds, seed=options.data_seed)
+
+
+def _preset(options: argparse.Namespace) -> "Preset":
+    preset = npl_tf.PAPER if options.preset == "paper" else npl_tf.DEFAULT
+    if options.learning_rate is not None:
+        preset = dataclasses.replace(preset, learning_rate=options.learning_rate)
+    return preset.with_steps(options.steps) if options.steps else preset
+
+
+def _describe(recipe: "Recipe", inferred: bool) -> None:
+    from npl_tf.traces.examples import is_finished
+
+    for line in str(recipe.spec).splitlines() if inferred else ():
+        common.say(line)
+    annotated = sum(bool(example["annotated"]) for example in recipe.train)
+    common.say(
+        f"training on {annotated:,} annotated and {len(recipe.train) - annotated:,} flat traces, "
+        f"validating on {len(recipe.validation):,}"
+    )
+    if cut_off := sum(not is_finished(e) for e in (*recipe.train, *recipe.validation)):
+        common.say(f"{cut_off:,} flat traces are cut off, and teach nothing about stopping")
+    common.say(f"lattice limits: {recipe.limits}")
+
+
+def _progress_callback(recipe: "Recipe", bar: tqdm) -> Any:
+    import keras
+
+    def begin(*_: Any) -> None:
+        bar.total = recipe.round_end
+        bar.set_description(str(recipe.current.phase))
+
+    def end(_: int, logs: dict[str, float]) -> None:
+        bar.set_postfix_str(
+            f"loss {logs['loss']:.3f}, exact {logs['val_exact']:.0%}", refresh=False
+        )
+        bar.update(recipe.steps_done - bar.n)
+
+    return keras.callbacks.LambdaCallback(on_epoch_begin=begin, on_epoch_end=end)
+
+
+def _record(options: argparse.Namespace, recipe: "Recipe") -> dict[str, Any]:
+    settings = {key: value for key, value in vars(options).items() if key not in ("main", "out")}
+    return {
+        "npl_tf": npl_tf.__version__,
+        "settings": settings,
+        "calls": [[*edge, count] for edge, count in recipe.call_counts().items()],
+        "history": recipe.progress.history,
+    }

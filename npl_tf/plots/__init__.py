@@ -1,0 +1,7 @@
+"""Pictures, as PNG or SVG files. Needs no TensorFlow and no screen."""
+
+from npl_tf.plots.call_graph import save_call_graph
+from npl_tf.plots.curves import save_curves
+from npl_tf.plots.timeline import save_timeline
+
+__all__ = ["save_call_graph", "save_curves", "save_timeline"]

@@ -1,0 +1,123 @@
+"""The recipe's decisions, as callbacks around each epoch of `model.fit`."""
+
+import dataclasses
+import logging
+from typing import TYPE_CHECKING, Any
+
+import keras
+import numpy as np
+
+from npl_tf.errors import TrainingError
+from npl_tf.evaluation import Scores, evaluate_examples, replay_outcomes
+from npl_tf.recipe.presets import Phase
+from npl_tf.recipe.report import Report
+from npl_tf.traces.examples import is_finished
+from npl_tf.traces.limits import Limits
+
+if TYPE_CHECKING:
+    from npl_tf.recipe.recipe import Recipe
+
+logger = logging.getLogger("npl_tf")
+
+# Later weights are kept unless they validate this much worse: they have had longer to settle.
+_TOLERANCE = 0.002
+
+
+class _RecipeCallback(keras.callbacks.Callback):
+    def __init__(self, recipe: "Recipe") -> None:
+        super().__init__()
+        self.recipe = recipe
+        self.progress = recipe.progress
+
+
+class Phases(_RecipeCallback):
+    """Prepares each epoch of the plan: a restart, its rate, its trees and their priorities."""
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        recipe, model, plan = self.recipe, self.model, self.recipe.current
+        if plan.restart:
+            logger.info("training has stalled; restarting from new weights")
+            model.set_weights(recipe.new_model(plan.round).get_weights())
+            for variable in model.optimizer.variables:
+                variable.assign(np.zeros(variable.shape, variable.dtype))
+        model.optimizer.learning_rate = plan.learning_rate
+        if plan.parse:
+            recipe.feed.choose_trees(model, recipe.rng("trees", plan.round), plan.round)
+            self._raise_limits()
+        if plan.phase == Phase.HARDEN:
+            recipe.feed.prioritise(model, plan.focus)
+
+    def _raise_limits(self) -> None:
+        whole = [tree for tree in self.recipe.feed.trees() if is_finished(tree)]
+        needed = Limits.covering([self.model.limits, Limits.of(whole)]).capped()
+        if not self.model.limits.holds(needed):
+            logger.info("parsed trees exceed the lattice's limits; raising them to %s", needed)
+            self.model.set_limits(needed)
+            self.progress.limits = dataclasses.asdict(needed)
+
+
+class Selection(_RecipeCallback):
+    """Validates each epoch, keeps the best weights, and stops once the traces are learned."""
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        recipe, progress, plan = self.recipe, self.progress, self.recipe.current
+        weights = self.model.get_weights()
+        progress.epoch += 1
+        if not all(np.isfinite(array).all() for array in (logs["loss"], *weights)):
+            raise TrainingError(
+                f"the loss is not finite after {recipe.steps_done} steps; lower the learning rate"
+            )
+        scores = evaluate_examples(self.model, recipe.watched)
+        logs.update(val_exact=scores.exact, val_operations=scores.operations)
+        progress.history.append({**logs, "steps": recipe.steps_done, "phase": str(plan.phase)})
+        progress.best_score = max(progress.best_score, scores.operations)
+        if scores.operations >= progress.best_score - _TOLERANCE:
+            progress.best_weights = weights
+        if plan.check:
+            self._check()
+            progress.finished = not progress.failing or progress.epoch >= len(recipe.plan)
+            if not progress.finished:
+                logger.info("%d traces still fail; training goes on", len(progress.failing))
+            self.model.set_weights(weights)
+        self.model.stop_training |= progress.finished
+
+    def on_train_end(self, logs: Any = None) -> None:
+        if not self.progress.finished:
+            self._check()
+        self.model.set_weights(self.progress.best_weights)
+        if self.recipe.report and (warning := self.recipe.report.warning):
+            logger.warning("warning: %s", warning)
+
+    def _check(self) -> None:
+        """Replays every trace with the best weights, which stay in the model."""
+        recipe = self.recipe
+        self.model.set_weights(self.progress.best_weights)
+        outcomes = replay_outcomes(self.model, recipe.train)
+        self.progress.failing = [i for i, outcome in enumerate(outcomes) if not outcome.right]
+        recipe.report = Report.of(
+            Scores.of(outcomes),
+            evaluate_examples(self.model, recipe.validation) if recipe.validation else None,
+            recipe.steps_done,
+            may_be_noisy=recipe.may_be_noisy and recipe.current.round > 0,
+        )
+
+
+class Checkpoints(_RecipeCallback):
+    """Restores a stopped run exactly, and records each epoch but the last."""
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        if not self.model.optimizer.built:
+            self.model.optimizer.build(self.model.trainable_weights)
+        if self.progress.variables:
+            for variable, value in zip(self._variables(), self.progress.variables, strict=True):
+                variable.assign(value)
+        if self.progress.limits:
+            self.model.set_limits(Limits(**self.progress.limits))
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self.progress.variables = [variable.numpy() for variable in self._variables()]
+        if self.recipe.checkpoint and not self.progress.finished:
+            self.progress.save(self.recipe.checkpoint)
+
+    def _variables(self) -> list[keras.Variable]:
+        return [*self.model.variables, *self.model.optimizer.variables]

@@ -1,0 +1,44 @@
+"""The files that a training run leaves. Needs no TensorFlow, so mistakes are reported at once."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from npl_tf.errors import InputError
+from npl_tf.storage import replacing
+
+FORMAT_VERSION = 1
+MODEL = "model.keras"
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.model = self.path / MODEL
+        self.record = self.path / "run.json"
+        self.curves = self.path / "curves.png"
+        self.checkpoint = self.path / "checkpoint.npz"
+
+    def require_free(self) -> None:
+        """Refuses a folder whose files training would replace, but for an unfinished run's."""
+        files = [self.model] + [self.record, self.curves] * (not self.checkpoint.exists())
+        for file in files:
+            if file.exists():
+                raise InputError(f"{file} exists already; choose another --out, or add --overwrite")
+
+    def write_record(self, record: dict[str, Any]) -> None:
+        with replacing(self.record) as temporary:
+            temporary.write_text(json.dumps({"format_version": FORMAT_VERSION, **record}, indent=1))
+
+    def read_record(self) -> dict[str, Any]:
+        """What training recorded. Empty for a model that was saved from Python."""
+        if not self.record.is_file():
+            return {}
+        try:
+            record = json.loads(self.record.read_bytes())
+            version = record["format_version"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self.record} is damaged; restore it, or train again") from error
+        if version != FORMAT_VERSION:
+            raise InputError(f"{self.record} has format version {version}; upgrade npl_tf")
+        return record

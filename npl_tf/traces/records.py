@@ -1,0 +1,165 @@
+"""Checks and translates one demonstration, between a `Trace` and its JSON object."""
+
+import functools
+import itertools
+from typing import Any
+
+from npl_tf.errors import InputError
+from npl_tf.traces.limits import MAX_DEPTH
+from npl_tf.traces.trace import MAIN, OP, POP, PUSH, RETURN, Action, Observation, Trace, Value
+
+FORMAT_VERSION = 1
+
+PARSE_KEYS = ("confidence", "open_tree", "error")
+
+_EXTRAS = ("id", "meta", *PARSE_KEYS)
+_KEYS = {"steps", "program", "annotated", "version", *_EXTRAS}
+_STEP_KEYS = {"obs", "op", "call", "return", "args"}
+
+
+def from_record(record: Any, source: str = "") -> Trace:
+    """Raises `InputError`, with `source` and the step, unless the record is a demonstration."""
+    where = source or "the trace"
+    if not isinstance(record, dict) or not isinstance(record.get("steps"), list):
+        raise InputError(f'{where}: a demonstration must be an object with a list "steps"')
+    if record.get("version", FORMAT_VERSION) != FORMAT_VERSION:
+        raise InputError(f"{where}: format version {record['version']!r:.40} needs a newer npl_tf")
+    if unknown := record.keys() - _KEYS:
+        raise InputError(f'{where}: unknown key {min(unknown)!r:.60}; put your own in "meta"')
+    program = MAIN if record.get("program") is None else record["program"]
+    if not isinstance(program, str) or not program:
+        raise InputError(f'{where}: "program" must be a name, got {program!r:.60}')
+    if type(record.get("confidence", 1)) not in (int, float):
+        raise InputError(f'{where}: "confidence" must be a number')
+    if not record["steps"]:
+        raise InputError(f"{where}: the demonstration has no steps")
+
+    actions: list[Action] = []
+    observations: list[Observation] = []
+    depth, world_changed, has_calls = 1, True, False
+    try:
+        for step in record["steps"]:
+            action = _read_action(step)
+            if not depth:
+                raise InputError("unbalanced return: the top-level program has already returned")
+            seen = step.get("obs")
+            if world_changed:
+                observations.append(_read_observation(seen))
+            elif seen is not None and seen != observations[-1]:
+                _require_same(_read_observation(seen), observations[-1])
+            world_changed = action.kind == OP
+            if not world_changed:
+                has_calls |= action.kind == PUSH
+                depth += 1 if action.kind == PUSH else -1
+                if depth > MAX_DEPTH:
+                    raise InputError(f"calls nest deeper than the limit of {MAX_DEPTH:,}")
+            actions.append(action)
+    except InputError as error:
+        raise InputError(f"{where}, step {len(actions) + 1}: {error}") from None
+
+    marked = record.get("annotated")
+    if marked not in (None, True, False) or (has_calls and marked is not None and not marked):
+        raise InputError(f'{where}: "annotated" must be true, or false if there is no call')
+    annotated = has_calls or bool(marked)
+    if annotated and depth:
+        raise InputError(
+            f"{where}, step {len(actions)}: the annotated trace never returns: it ends "
+            f"{depth} return(s) short, the top-level program's included"
+        )
+    if world_changed:
+        observations.append({})  # cut off: nothing is known of what came next
+    extras = {key: record[key] for key in _EXTRAS if key in record}
+    return Trace(actions, observations, program, annotated, extras, source)
+
+
+def to_record(trace: Trace) -> dict[str, Any]:
+    record = dict(trace.extras)
+    if trace.program != MAIN:
+        record["program"] = trace.program
+    if trace.annotated and not any(action.kind == PUSH for action in trace.actions):
+        record["annotated"] = True
+    steps, observations, world_changed = [], iter(trace.observations), True
+    for action in trace.actions:
+        step = to_step(action)
+        steps.append({"obs": next(observations), **step} if world_changed else step)
+        world_changed = action.kind == OP
+    return {**record, "steps": steps}
+
+
+def to_step(action: Action) -> dict[str, Any]:
+    if action.kind == POP:
+        return {"return": True}
+    step = {"op" if action.kind == OP else "call": action.name}
+    return {**step, "args": list(action.args)} if action.args else step
+
+
+def tree_of(trace: Trace) -> list[Action] | None:
+    """The actions of an annotated trace, or of a parsed one that was cut off; otherwise None."""
+    if trace.annotated:
+        return trace.actions
+    steps = trace.extras.get("open_tree")
+    if not isinstance(steps, list):
+        return None
+    actions = list(map(_read_action, steps))
+    depths = itertools.accumulate((a.kind == PUSH) - (a.kind == POP) for a in actions)
+    if min(depths, default=0) < 0:
+        raise InputError(f'{trace.name}: "open_tree" has an unbalanced return')
+    return actions
+
+
+def _read_action(step: Any) -> Action:
+    if type(step) is not dict:
+        raise InputError(f"a step must be an object, got {step!r:.60}")
+    if not _STEP_KEYS.issuperset(step):
+        raise InputError(f"unknown key {min(step.keys() - _STEP_KEYS)!r:.60} in a step")
+    args = step.get("args")
+    if args is not None and type(args) is not list:
+        raise InputError(f'"args" must be a list, got {args!r:.60}')
+    try:
+        return _make_action(step.get("op"), step.get("call"), step.get("return"), *args or ())
+    except TypeError:  # the cache cannot hash a list or an object
+        raise InputError(
+            "names and arguments must be single values, not lists or objects"
+        ) from None
+
+
+# Equal actions become one object, which saves memory and lets later passes skip repeats.
+@functools.lru_cache(maxsize=2**16, typed=True)
+def _make_action(operation: Any, program: Any, returns: Any, *args: Any) -> Action:
+    if returns not in (None, False, True):
+        raise InputError(f'"return" must be true, got {returns!r:.60}')
+    if (operation is not None) + (program is not None) + bool(returns) != 1:
+        raise InputError('a step must have exactly one of "op", "call" and "return"')
+    if returns:
+        if args:
+            raise InputError('a return takes no "args"')
+        return RETURN
+    kind, name = (PUSH, program) if operation is None else (OP, operation)
+    if not isinstance(name, str) or not name:
+        raise InputError(f"the name of an operation or program must be text, got {name!r:.60}")
+    return Action(kind, name, tuple(map(_read_argument, args)))
+
+
+def _read_argument(value: Any) -> Value:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if not isinstance(value, str | int):
+        raise InputError(f"an argument must be a string, integer or boolean, got {value!r}")
+    return value
+
+
+def _read_observation(seen: Any) -> Observation:
+    if seen is None:
+        raise InputError('missing observation: "obs" is needed first and after each operation')
+    if type(seen) is not dict:
+        raise InputError(f'"obs" must be an object of named fields, got {seen!r:.60}')
+    return seen
+
+
+def _require_same(seen: Observation, before: Observation) -> None:
+    for name in sorted({*seen, *before}):
+        if seen.get(name) != before.get(name):
+            raise InputError(
+                f"field {name!r} is {seen.get(name)!r:.40} here and {before.get(name)!r:.40} "
+                "a step before, but only an operation may change what is seen"
+            )

@@ -1,0 +1,38 @@
+"""Packaging. BUILD.md says how to install, test and build."""
+
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+VERSION = re.findall('__version__ = "(.+)"', (ROOT / "npl_tf/__init__.py").read_text("utf-8"))[0]
+
+setup(
+    name="npl_tf",
+    version=VERSION,
+    description="Learn hierarchical programs from demonstrations with Neural Program Lattices",
+    long_description=(ROOT / "README.md").read_text("utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=find_packages(include=["npl_tf*", "tfds_builders*"]),
+    package_data={"npl_tf": ["py.typed"]},
+    install_requires=[
+        "absl-py>=2.1",
+        "importlib_resources",  # tensorflow-datasets needs it, and does not say so
+        "keras>=3.16,<4",
+        "matplotlib>=3.8",
+        "numpy>=2",
+        "tensorflow>=2.22,<2.23",
+        "tensorflow-datasets>=4.9.10,<5",
+        "tqdm>=4.66",
+        "wrapt>=1.14",
+    ],
+    extras_require={
+        "babyai": ["minigrid>=3.4"],
+        "gpu": ["tensorflow[and-cuda]"],
+        "test": ["hypothesis>=6.100", "minigrid>=3.4", "pytest>=8", "pytest-xdist>=3.5"],
+        "lint": ["mypy>=2.5,<3", "ruff>=0.17,<0.18"],
+    },
+    entry_points={"console_scripts": ["npl = npl_tf.cli:main"]},
+)

@@ -1,0 +1,46 @@
+import os
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+import hypothesis
+import pytest
+from helpers import npl
+
+import npl_tf
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def addition_run(tmp_path_factory):
+    """The folder of a whole default run with one annotated trace, and the command's result."""
+    folder = tmp_path_factory.mktemp("addition") / "run"
+    return folder, npl("train", "addition", "--annotated", 1, "--out", folder, process=True)
+
+
+@pytest.fixture(scope="session")
+def adder(addition_run):
+    return npl_tf.load(addition_run[0])
+
+
+@pytest.fixture(scope="session")
+def expression_run(tmp_path_factory):
+    """A run trained from the expression task's trace file, and the command's result."""
+    folder = tmp_path_factory.mktemp("expression")
+    assert npl("data", "expression", "--out", folder / "demos.jsonl.gz").status == 0
+    return folder / "run", npl("train", folder / "demos.jsonl.gz", "--out", folder / "run")
+
+
+@pytest.fixture(scope="session")
+def printer(expression_run):
+    return npl_tf.load(expression_run[0])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a trained model go to one worker, so that it is trained once."""
+    for item in items:
+        for name in ("addition_run", "expression_run"):
+            if name in getattr(item, "fixturenames", ()):
+                item.add_marker(pytest.mark.xdist_group(name))

@@ -1,0 +1,134 @@
+"""The greedy decoder, the parser and the executor, on models that have not been trained."""
+
+import keras
+import numpy as np
+import oracles
+import pytest
+from helpers import SPEC, random_example, random_trace
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import npl_tf
+from npl_tf import NPL, RETURN, Addition, Codec, Executor, Limits, Status, call, parse, solve
+from npl_tf.decoding.replay import replay
+from npl_tf.traces.examples import flat_actions, make_batch
+from npl_tf.traces.trace import OP, POP, PUSH
+
+SMALL = {"encoder": {"units": 6}, "controller": {"units": 5}}
+
+
+def weight(model, name):
+    return next(weight for weight in model.controller.weights if weight.name == name)
+
+
+def biased(spec, kind, **options):
+    """A model that always chooses one kind of action."""
+    model = NPL(spec, Limits(), **SMALL, **options)
+    bias = weight(model, "output_bias")
+    bias.assign(np.eye(bias.shape[0])[kind - OP] * 30)
+    return model
+
+
+@pytest.fixture(scope="module")
+def model():
+    """Random, but decided enough that a few trees hold most of the mass."""
+    keras.utils.set_random_seed(3)
+    model = NPL(SPEC, Limits(), **SMALL)
+    weight(model, "output_kernel").assign(weight(model, "output_kernel") * 12)
+    weight(model, "output_bias").assign(np.eye(model.controller.choices.size)[0] * 1.5)
+    return model
+
+
+def tree_log_probs(model, examples):
+    batch = make_batch(examples, len(examples), 1 + max(len(e["actions"]) for e in examples))
+    return -model(keras.tree.map_structure(keras.ops.convert_to_tensor, batch)).numpy()
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "steps"),
+    [(POP, Status.DONE, 1), (OP, Status.OUT_OF_STEPS, 400), (PUSH, Status.STACK_OVERFLOW, 300)],
+)
+def test_each_run_ends_with_its_status(kind, status, steps):
+    task = Addition()
+    problem = task.parse(["1", "2"])
+    (run,) = solve(biased(task.spec, kind), task, [problem], max_steps=400, max_depth=300)
+    assert (run.status, len(run.actions)) == (status, steps)
+    assert (run.answer is None) == (status != Status.DONE)
+
+
+@settings(max_examples=15)
+@given(lengths=st.lists(st.integers(0, 12), min_size=2, max_size=4), seed=st.integers(0, 99))
+def test_a_parse_is_a_whole_tree_over_the_same_operations_with_its_true_score(model, lengths, seed):
+    examples = [random_example("O" * n + ")", seed + i, False) for i, n in enumerate(lengths)]
+    parses = parse(model, examples)
+    for example, found in zip(examples, parses, strict=True):
+        np.testing.assert_array_equal(flat_actions(found.example["actions"]), example["actions"])
+        assert 0 < found.confidence <= 1
+    trees = [found.example for found in parses]
+    batch = make_batch(trees, 4, 256)
+    scores = -model(keras.tree.map_structure(keras.ops.convert_to_tensor, batch)).numpy()
+    np.testing.assert_allclose([p.log_prob for p in parses], scores[: len(trees)], rtol=1e-4, atol=1e-4)
+
+
+def test_the_parse_is_the_best_of_all_small_trees():
+    """Calls are unlikely here, so that enumerating short runs covers nearly all the mass."""
+    spec = npl_tf.Spec([], [npl_tf.Symbol("A")], [npl_tf.Symbol("MAIN")])
+    keras.utils.set_random_seed(0)
+    model = NPL(spec, Limits(), **SMALL)
+    weight(model, "output_bias").assign([0, -2, 0, 0, 0])
+    actions = {"O": npl_tf.op("A"), "(": call("MAIN"), ")": RETURN}
+    runs = oracles.enumerate_runs(2, True, 4, lambda run: run.count("(") <= 3)
+    traces = [npl_tf.Trace([actions[m] for m in run], [{}] * 3, annotated=True) for run in runs]
+    trees = list(map(Codec(spec).encode, traces))
+    scores = tree_log_probs(model, trees)
+    (found,) = parse(model, trees[:1])
+    np.testing.assert_array_equal(found.example["actions"], trees[scores.argmax()]["actions"])
+    assert found.confidence == pytest.approx(np.exp(scores.max()) / np.exp(scores).sum(), abs=0.02)
+
+
+def test_the_style_penalty_decides_between_trees_but_bans_none():
+    annotated = random_example("(O)(O))", seed=1)
+    model = biased(SPEC, OP, style=npl_tf.style_of([annotated], SPEC))
+    weight(model, "output_bias").assign(weight(model, "output_bias") / 10)
+    longer = random_example("OOOOOOO)", annotated=False)
+    styled, unusual = parse(model, [annotated, longer])
+    np.testing.assert_array_equal(styled.example["actions"][:, :2], annotated["actions"][:, :2])
+    np.testing.assert_array_equal(flat_actions(unusual.example["actions"]), longer["actions"])
+    assert PUSH not in parse(model, [annotated], penalty=0.0)[0].example["actions"][:, 0]
+
+
+def test_a_cut_off_trace_is_parsed_up_to_its_last_operation(model):
+    example = random_example("OOO", annotated=False)
+    (found,) = parse(model, [example])
+    assert found.example["actions"][-1, 0] == OP
+    np.testing.assert_array_equal(flat_actions(found.example["actions"]), example["actions"])
+
+
+def test_parsing_ends_under_a_model_that_only_calls():
+    example = random_example("OO)", annotated=False)
+    (found,) = parse(biased(SPEC, PUSH), [example])
+    np.testing.assert_array_equal(flat_actions(found.example["actions"]), example["actions"])
+
+
+def test_the_executor_does_what_the_decoder_does(model):
+    traces = [random_trace("O" * 12 + ")", seed, annotated=False) for seed in range(16)]
+    runs = replay(model, list(map(Codec(SPEC).encode, traces)))
+    executor, done = Executor(model, len(traces), max_depth=50), [[] for _ in traces]
+    for step in range(13):
+        operations = executor.step_all([trace.observations[step] for trace in traces])
+        for own, operation in zip(done, operations, strict=True):
+            own += [operation] * (operation is not None)
+    expected = [Codec(SPEC).decode_actions(r.actions[r.actions[:, 0] == OP]) for r in runs]
+    assert sum(map(len, expected)) > 16
+    assert done == expected
+
+
+@pytest.mark.parametrize(("kind", "status"), [(POP, Status.DONE), (PUSH, Status.STACK_OVERFLOW)])
+def test_the_executor_reports_how_a_run_ended_and_starts_again(kind, status):
+    executor = Executor(biased(SPEC, kind), 2, max_depth=20)
+    assert executor.step_all([{}, None]) == [None, None]
+    assert executor.status == [status, None]
+    executor.reset([0])
+    assert (executor.status, executor.calls) == ([None, None], [[call("MAIN")]] * 2)
+    with pytest.raises(npl_tf.InputError, match="unknown category 'green' in field 'colour'"):
+        executor.step_all([{"colour": "green"}, {}])

@@ -1,0 +1,73 @@
+"""The TFDS builder that every task's dataset shares. It generates; it never downloads."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from npl_tf.tasks import Task, make_splits
+from npl_tf.traces.examples import Example
+
+CITATION = """@inproceedings{li2017neural,
+  title={Neural Program Lattices},
+  author={Li, Chengtao and Tarlow, Daniel and Gaunt, Alexander L. and Brockschmidt, Marc and
+          Kushman, Nate},
+  booktitle={International Conference on Learning Representations},
+  year={2017}
+}"""
+
+
+class TaskConfig(tfds.core.BuilderConfig):
+    """One draw of a task's splits. Its name holds every parameter, as TFDS caches by name."""
+
+    def __init__(self, *, traces: int, annotated: int, seed: int = 0) -> None:
+        super().__init__(
+            name=f"traces{traces}_annotated{annotated}_seed{seed}",
+            description=f"{traces} training traces, of which {annotated} show their calls.",
+        )
+        self.traces, self.annotated, self.seed = traces, annotated, seed
+
+
+class _LocalInfo(tfds.core.DatasetInfo):
+    def initialize_from_bucket(self) -> None:
+        """There is no copy in Google Cloud to ask for."""
+
+
+class TaskBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+    """Subclasses give `TASK`, `VERSION` and `BUILDER_CONFIGS`, and a docstring to describe it."""
+
+    TASK: Task
+
+    def download_and_prepare(self, *, download_config: Any = None, **options: Any) -> None:
+        config = (download_config or tfds.download.DownloadConfig()).replace(try_download_gcs=False)
+        super().download_and_prepare(download_config=config, **options)
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        spec = self.TASK.spec
+        features = {
+            "observations": tfds.features.Tensor(
+                shape=(None, spec.observation_size), dtype=np.float32
+            ),
+            "actions": tfds.features.Tensor(shape=(None, spec.action_size), dtype=np.int32),
+            "program": np.int32,
+            "annotated": np.bool_,
+            "id": tfds.features.Text(),
+        }
+        return _LocalInfo(
+            builder=self,
+            description=type(self).__doc__,
+            features=tfds.features.FeaturesDict(features),
+            citation=CITATION,
+            metadata=tfds.core.MetadataDict(spec=spec.get_config()),
+        )
+
+    def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
+        config = self.builder_config
+        splits = make_splits(
+            self.TASK, seed=config.seed, traces=config.traces, annotated=config.annotated
+        )
+        return {name: self._generate_examples(examples) for name, examples in splits.items()}
+
+    def _generate_examples(self, examples: list[Example]) -> Iterator[tuple[int, Example]]:
+        yield from enumerate(examples)
