@@ -100,10 +100,10 @@ def record(path, annotated=16, flat=496):
     npl_tf.write_traces(path, (t if i < annotated else t.flat() for i, t in enumerate(traces)))
 
 
-def judge(model, seeds):
+def judge(model, seeds, **executor_options):
     """The share of levels that the model solves, all of them played side by side."""
     episodes = [Episode(seed) for seed in seeds]
-    executor = npl_tf.Executor(model, len(episodes))
+    executor = npl_tf.Executor(model, len(episodes), **executor_options)
     while not all(episode.over for episode in episodes):
         observations = [None if episode.over else episode.observe() for episode in episodes]
         for episode, operation in zip(episodes, executor.step_all(observations), strict=True):
@@ -124,4 +124,6 @@ if __name__ == "__main__":
         record(options.path)
     else:
         unseen = range(FIRST_UNSEEN_SEED, FIRST_UNSEEN_SEED + options.count)
-        print(json.dumps({"solved": judge(npl_tf.load(options.path), unseen)}))
+        model = npl_tf.load(options.path)
+        greedy = judge(model, unseen, sample_repeats=False)
+        print(json.dumps({"solved": judge(model, unseen), "solved_greedily": greedy}))

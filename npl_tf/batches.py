@@ -1,7 +1,7 @@
 """The form in which the model's compiled losses take a batch.
 
-A *split batch* has two parts, each with a `weight` a row. A part whose weights are all zero is
-skipped.
+A *split batch* has two parts, each with a `weight` a row, and a `noise` a row that scales the
+controller's state noise. A part whose weights are all zero is skipped.
 
     flat   observations [row, observation, feature], actions [row, observation, action] and
            program [row], as in `traces.examples`.
@@ -27,6 +27,7 @@ def split_batch_spec(spec: Spec) -> dict[str, dict[str, tf.TensorSpec]]:
         "observations": tf.TensorSpec([None, None, spec.observation_size], tf.float32),
         "actions": tf.TensorSpec([None, None, spec.action_size], tf.int32),
         "weight": tf.TensorSpec([None], tf.float32),
+        "noise": tf.TensorSpec([None], tf.float32),
     }
     return {
         "flat": {**common, "program": tf.TensorSpec([None], tf.int32)},
@@ -45,11 +46,13 @@ def split_batch(batch: Mapping[str, tf.Tensor]) -> SplitBatch:
         "actions": _resize(flat_actions, 1, flat_length),
         "program": program,
         "weight": tf.cast(~annotated, tf.float32),
+        "noise": tf.ones_like(program, tf.float32),
     }
     actions = _resize(actions, 1, _power_of_two(_longest(actions[..., 0] != PAD), 16))
     calls = {
         **to_calls(observations, actions, program),
         "weight": tf.cast(annotated, tf.float32),
+        "noise": flat["noise"],
     }
     rows = _power_of_two(tf.shape(program)[0], 1)
     return tf.nest.map_structure(lambda t: _resize(t, 0, rows), {"flat": flat, "calls": calls})

@@ -42,6 +42,7 @@ class NPL(keras.Model):
         limits: The call trees that the lattice sums over, usually `Limits.of(dataset)`.
         lattice: "linear" or "paper".
         style: The annotator's style, which parsing keeps to: `style_of(dataset, spec)`.
+        noisy: Whether its demonstrations were found to be noisy, which the `Executor` heeds.
         encoder: Keyword arguments for the `ObservationEncoder`.
         controller: Keyword arguments for the `Controller`.
     """
@@ -53,6 +54,7 @@ class NPL(keras.Model):
         *,
         lattice: str = "linear",
         style: Iterable[Iterable[int]] = (),
+        noisy: bool = False,
         encoder: Mapping[str, Any] | None = None,
         controller: Mapping[str, Any] | None = None,
         **kwargs: Any,
@@ -62,6 +64,7 @@ class NPL(keras.Model):
             raise InputError(f"lattice must be one of {LATTICES}, got {lattice!r}")
         self.spec = Spec.of(spec)
         self.lattice = lattice
+        self.noisy = noisy
         self._style = json.dumps([list(triple) for triple in style])
         self.encoder_options = dict(encoder or {})
         self.controller_options = dict(controller or {})
@@ -220,22 +223,21 @@ class NPL(keras.Model):
                 losses *= tf.cast(part["weight"], losses.dtype)
             return losses, tape.gradient(losses, variables, unconnected_gradients="zero")
 
-        noisy = training and self.controller.state_noise > 0
+        perturb = training and self.controller.state_noise > 0
         noise_spec = tf.TensorSpec([None, None, self.controller.state_size], self.dtype)
         function = self.compiled_function(
-            (name, noisy, differentiate),
+            (name, perturb, differentiate),
             compute,
-            input_signature=[split_batch_spec(self.spec)[name], *[noise_spec] * noisy],
+            input_signature=[split_batch_spec(self.spec)[name], *[noise_spec] * perturb],
         )
         part = {**part, "observations": tf.cast(part["observations"], tf.float32)}
 
         def run() -> tuple[tf.Tensor, Sequence[tf.Tensor]]:
-            if not noisy:
+            if not perturb:
                 return function(part)
             # Drawn out here: on a CPU, XLA's random numbers cost as much as the loss itself.
-            return function(
-                part, self.controller.noise(tf.gather(tf.shape(part["actions"]), [1, 0]))
-            )
+            noise = self.controller.noise(tf.gather(tf.shape(part["actions"]), [1, 0]))
+            return function(part, noise * tf.cast(part["noise"][:, None], self.dtype))
 
         return tf.cond(
             tf.reduce_any(part["weight"] != 0),
@@ -255,6 +257,7 @@ class NPL(keras.Model):
             "limits": dataclasses.asdict(self.limits),
             "lattice": self.lattice,
             "style": json.loads(self._style),
+            "noisy": self.noisy,
             "encoder": dict(self.encoder_options),
             "controller": dict(self.controller_options),
         }

@@ -46,7 +46,11 @@ def npl(*words, process=False):
         return Result(done.returncode, done.stdout, done.stderr)
     out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
     logger = logging.getLogger("npl_tf")
-    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), warnings.catch_warnings():
+    with (
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        warnings.catch_warnings(),
+    ):
         try:
             cli.main(["npl", *words])
         except SystemExit as stop:

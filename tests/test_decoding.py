@@ -67,7 +67,9 @@ def test_a_parse_is_a_whole_tree_over_the_same_operations_with_its_true_score(mo
     trees = [found.example for found in parses]
     batch = make_batch(trees, 4, 256)
     scores = -model(keras.tree.map_structure(keras.ops.convert_to_tensor, batch)).numpy()
-    np.testing.assert_allclose([p.log_prob for p in parses], scores[: len(trees)], rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(
+        [p.log_prob for p in parses], scores[: len(trees)], rtol=1e-4, atol=1e-4
+    )
 
 
 def test_the_parse_is_the_best_of_all_small_trees():
@@ -121,6 +123,15 @@ def test_the_executor_does_what_the_decoder_does(model):
     expected = [Codec(SPEC).decode_actions(r.actions[r.actions[:, 0] == OP]) for r in runs]
     assert sum(map(len, expected)) > 16
     assert done == expected
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+def test_only_a_noisy_model_samples_and_only_where_it_has_been_before(noisy):
+    model = biased(SPEC, OP, noisy=noisy)
+    weight(model, "output_kernel").assign(weight(model, "output_kernel") * 0)
+    executor = Executor(model)
+    assert {executor.step({"x": x}) for x in range(20)} == {npl_tf.op("A")}
+    assert (len({executor.step({"x": 0}) for _ in range(20)}) > 1) == noisy
 
 
 @pytest.mark.parametrize(("kind", "status"), [(POP, Status.DONE), (PUSH, Status.STACK_OVERFLOW)])

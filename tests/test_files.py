@@ -66,7 +66,9 @@ shapes = st.recursive(
 ).map("{})".format)
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=2),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=1), inner, max_size=2),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=1), inner, max_size=2)
+    ),
     max_leaves=5,
 )
 

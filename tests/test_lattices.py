@@ -78,7 +78,11 @@ def compiled(name, depth=DEPTH, steps=STEPS):
 def random_tensors(seed, length=LENGTH, batch=BATCH):
     rng = np.random.default_rng(seed)
     weights = rng.normal(size=(FEATURES + EMBEDDING + STATE, STATE + EMBEDDING + 4))
-    return [weights, rng.normal(size=(length, batch, FEATURES)), rng.normal(size=(batch, EMBEDDING))]
+    return [
+        weights,
+        rng.normal(size=(length, batch, FEATURES)),
+        rng.normal(size=(batch, EMBEDDING)),
+    ]
 
 
 @each_lattice
@@ -181,6 +185,8 @@ def test_the_papers_lattice_does_not_underflow_at_10000_operations():
     def loss():
         shared = tf.fill([10_001, 1, 1], -3.0), tf.zeros([1, 1]), tf.constant([10_000])
         steps = {"num_steps": tf.constant([10_001]), "max_steps": 10_001}
-        return paper_lattice_loss(step, *shared, tf.constant([True]), state_size=1, depth=1, **steps)
+        return paper_lattice_loss(
+            step, *shared, tf.constant([True]), state_size=1, depth=1, **steps
+        )
 
     np.testing.assert_allclose(loss(), [3.0 * 10_001], rtol=1e-5)

@@ -106,7 +106,9 @@ def test_gradients_match_finite_differences(model64):
         assert np.sum(gradient * direction) == pytest.approx(slope, rel=1e-4, abs=1e-6), weight.path
 
 
-@pytest.mark.parametrize(("lattice", "empty"), [("paper", True), ("linear", True), ("linear", False)])
+@pytest.mark.parametrize(
+    ("lattice", "empty"), [("paper", True), ("linear", True), ("linear", False)]
+)
 def test_lattice_equals_annotated_loss_when_one_run_has_all_the_mass(lattice, empty, monkeypatch):
     """The controller is made sure of each kind and callee: MAIN calls P(r), which does one
     operation and returns, until the trace ends. The operations' probabilities stay its own."""
@@ -116,7 +118,9 @@ def test_lattice_equals_annotated_loss_when_one_run_has_all_the_mass(lattice, em
     example["actions"][example["actions"][:, 0] == PUSH] = [PUSH, 1, 1, 0]
     example["observations"][:, 0] = [0, 0, 0, 4]
     advance, log_probs = BoundController.advance, BoundController.log_probs
-    last = tf.function(lambda: model.controller.bind().project(model.encoder(example["observations"][3:])))()
+    last = tf.function(
+        lambda: model.controller.bind().project(model.encoder(example["observations"][3:]))
+    )()
 
     def scripted_advance(self, projected, embedding, state):
         """Keeps the kind to choose in the state's first column."""
@@ -165,7 +169,9 @@ def test_importing_the_package_is_enough_to_load_and_costs_no_tensorflow(model64
         "assert 'tensorflow' not in sys.modules;"
         "import keras; print(type(keras.saving.load_model('model.keras')).__name__)"
     )
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
     assert done.stdout == "NPL\n", done.stderr
 
 

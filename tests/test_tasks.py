@@ -76,7 +76,14 @@ def test_the_expert_adds_as_in_figure_6():
     shift = ["    LSHIFT", *(f"      MOVE({row}, left)" for row in ("a", "b", "carry", "out"))]
     carry = ["MOVE(carry, left)", "WRITE(carry, 1)", "MOVE(carry, right)"]
     assert list(outline("ADD", Addition().expert(Addition().parse(["48", "25"])))) == [
-        *["ADD", "  ADD1", "    WRITE(out, 3)", "    CARRY", *(f"      {c}" for c in carry), *shift],
+        *[
+            "ADD",
+            "  ADD1",
+            "    WRITE(out, 3)",
+            "    CARRY",
+            *(f"      {c}" for c in carry),
+            *shift,
+        ],
         *["  ADD1", "    WRITE(out, 7)", *shift],
     ]
 
@@ -111,7 +118,9 @@ def test_fewer_than_ten_annotated_traces_are_the_longest():
 
 def test_ten_annotated_traces_are_one_of_each_length():
     train = make_splits(Addition())["train"]
-    shown = [Addition().parse(example["id"].split("+")) for example in train if example["annotated"]]
+    shown = [
+        Addition().parse(example["id"].split("+")) for example in train if example["annotated"]
+    ]
     assert [problem.digits for problem in shown] == list(range(1, 11))
     assert str(Limits.of(train)) == "depth 3, transitions 3, no empty calls"
 
@@ -148,7 +157,8 @@ def test_sampled_trees_have_their_depth_and_parse_to_themselves(depth, seed):
 
 
 @pytest.mark.parametrize(
-    ("name", "sizes", "annotated"), [("addition", [160, 40, 100], 10), ("expression", [126, 32, 100], 1)]
+    ("name", "sizes", "annotated"),
+    [("addition", [160, 40, 100], 10), ("expression", [126, 32, 100], 1)],
 )
 def test_tfds_loads_offline(name, sizes, annotated, tmp_path, monkeypatch):
     attempts = []

@@ -31,6 +31,10 @@ class Executor:
         num_worlds: How many worlds `step_all` takes.
         program: The top-level program, if it is not the Spec's first.
         max_depth: The most frames on a stack. The lattice's limits play no part.
+        sample_repeats: Whether to sample the operation, rather than take the likeliest, when a
+            run meets an observation that it has met before. A greedy copy of a noisy
+            demonstrator walks in circles, so this is the default if `model.noisy`.
+        seed: Fixes those samples.
     """
 
     def __init__(
@@ -40,13 +44,15 @@ class Executor:
         *,
         program: str | None = None,
         max_depth: int = MAX_DEPTH,
-        temperature: float = 0.0,
+        sample_repeats: bool | None = None,
         seed: int = 0,
     ) -> None:
         if num_worlds < 1 or max_depth < 1:
             raise InputError(f"need a world and a frame at least, got {num_worlds}, {max_depth}")
         self._codec = Codec(model.spec)
-        self._temperature, self._rng = temperature, np.random.default_rng(seed)
+        self._sample_repeats = model.noisy if sample_repeats is None else sample_repeats
+        self._rng = np.random.default_rng(seed)
+        self._seen: list[set[int]] = [set() for _ in range(num_worlds)]
         self._model, self._max_depth = model, max_depth
         self._program = call(program or model.spec.programs[0].name)
         self._programs = tf.fill([num_worlds], self._codec.encode_program(self._program.name))
@@ -55,7 +61,7 @@ class Executor:
         self._fresh = new_stack(
             model.controller.bind(), self._programs, min(_FIRST_DEPTH, max_depth)
         )
-        self._no_noise = tf.zeros([_STEPS_PER_CALL, num_worlds, model.controller.choices.size])
+        self._no_noise = tf.zeros([num_worlds, model.controller.choices.size])
         self._stack: Stack
         self._use(self._fresh)
         self.reset()
@@ -66,6 +72,7 @@ class Executor:
         chosen[slice(None) if worlds is None else list(worlds)] = True
         for world in np.flatnonzero(chosen):
             self.calls[world], self.status[world] = [self._program], None
+            self._seen[world].clear()
         self._stack = self._stack._replace(
             top=tf.where(chosen[:, None], self._fresh.top, self._stack.top),
             depth=tf.where(chosen, self._fresh.depth, self._stack.depth),
@@ -83,15 +90,14 @@ class Executor:
             [o is not None and s is None for o, s in zip(observations, self.status, strict=True)]
         )
         seen = [o if o and waits else {} for o, waits in zip(observations, waiting, strict=True)]
-        rows = tf.constant(self._codec.encode_observations(seen))
+        encoded = self._codec.encode_observations(seen)
+        rows, noise = tf.constant(encoded), self._noise(encoded, waiting)
         operations: list[Action | None] = [None] * len(observations)
         # Enough to unwind the deepest stack and build it again; more is a loop that never acts.
         for _ in range(2 * MAX_DEPTH // _STEPS_PER_CALL + 8):
             if not waiting.any():
                 break
-            actions, *stack = self._function(
-                rows, tf.constant(waiting), self._noise(), *self._stack
-            )
+            actions, *stack = self._function(rows, tf.constant(waiting), noise, *self._stack)
             self._stack = Stack(*stack)
             actions = actions.numpy()
             for world in np.flatnonzero(waiting).tolist():
@@ -102,12 +108,18 @@ class Executor:
             self.status[world] = Status.OUT_OF_STEPS
         return operations
 
-    def _noise(self) -> tf.Tensor:
-        """Gumbel noise, with which the likeliest choice is a sample."""
-        if not self._temperature:
+    def _noise(self, rows: np.ndarray, waiting: np.ndarray) -> tf.Tensor:
+        """Gumbel noise, which makes the likeliest operation a sample, for worlds that repeat."""
+        if not self._sample_repeats:
             return self._no_noise
-        noise = self._rng.gumbel(scale=self._temperature, size=self._no_noise.shape)
-        return tf.constant(noise.astype(np.float32))
+        noise = np.zeros(self._no_noise.shape, np.float32)
+        columns = self._model.controller.choices.operation_columns
+        for world in np.flatnonzero(waiting).tolist():
+            key = hash(rows[world].tobytes())
+            if key in self._seen[world]:
+                noise[world, columns] = self._rng.gumbel(size=columns.stop - columns.start)
+            self._seen[world].add(key)
+        return tf.constant(noise)
 
     def _follow(self, world: int, actions: np.ndarray) -> Action | None:
         """Mirrors a world's calls and returns, and gives its operation if it has reached one."""

@@ -51,7 +51,7 @@ def run_greedy(
         stack: The call stacks to start from.
         step_limits: int32 `[batch]`, each at most `max_steps`.
         max_steps: The length of the record of actions.
-        noise: `[max_steps, batch, choice]`, added to the log-probabilities before each choice.
+        noise: `[batch, choice]`, added to the log-probabilities before each choice.
 
     Returns:
         The actions `[batch, max_steps, action]`, and the worlds and stacks afterwards.
@@ -65,9 +65,7 @@ def run_greedy(
         projected = controller.project(model.encoder(world.observe(state)))
 
         def choose(log_probs: tf.Tensor) -> tf.Tensor:
-            return controller.choices.greedy(
-                log_probs if noise is None else log_probs + noise[step]
-            )
+            return controller.choices.greedy(log_probs if noise is None else log_probs + noise)
 
         active = running(step, state, stack)
         actions, _, stack = step_stack(controller, projected, stack, active, choose)

@@ -38,6 +38,7 @@ class Choices:
                     sizes.append(len(values))
         self.size = sum(sizes)
         self.call_start = int(self._name_start[PUSH])
+        self.operation_columns = slice(int(self._name_start[OP]), self.call_start)
         self.num_programs = len(spec.programs)
         self._membership = np.repeat(np.eye(len(sizes), dtype=np.float32), sizes, axis=0)
         values_per_program = self._slot_size[PUSH, : self.num_programs].sum(axis=-1)

@@ -102,15 +102,18 @@ class ObservationEncoder(keras.layers.Layer):
 
     def _encode_cells(self, field: Field, cells: tf.Tensor) -> tf.Tensor:
         """`[rows, cell]` to `[rows, cell, feature]`."""
-        absent = tf.math.is_nan(cells)[..., None]
+        cells = cells[..., None]
+        absent = tf.math.is_nan(cells)
+        flag = tf.cast(absent, cells.dtype)
         if count := self._num_categories(field):
             index = cells if field.categories else tf.round(cells - field.low)
-            features = tf.cast(index[..., None] == np.arange(count), cells.dtype)
-        else:
-            centre, half = field.high / 2 + field.low / 2, field.high / 2 - field.low / 2
-            scaled = tf.where(~absent, cells[..., None] - centre, 0.0) / (half or 1.0)
-            features = tf.clip_by_value(scaled, -_FARTHEST, _FARTHEST)
-        return tf.concat([features, tf.cast(absent, cells.dtype)], axis=-1)
+            return tf.concat([tf.cast(index == np.arange(count), cells.dtype), flag], axis=-1)
+        centre, half = field.high / 2 + field.low / 2, field.high / 2 - field.low / 2 or 1.0
+        # An absent amount mostly acts as none, so it reads as 0, or as near to 0 as is in scale.
+        nothing = min(max(0.0, centre - 2 * half), centre + 2 * half)
+        scaled = (tf.where(~absent, cells, nothing) - centre) / half
+        # Its flag sets it as far from a real 0 as the ends of the range are from each other.
+        return tf.concat([tf.clip_by_value(scaled, -_FARTHEST, _FARTHEST), 2 * flag], axis=-1)
 
     def get_config(self) -> dict[str, Any]:
         return {

@@ -10,7 +10,7 @@ import numpy as np
 from npl_tf.errors import TrainingError
 from npl_tf.evaluation import Scores, evaluate_examples, replay_outcomes
 from npl_tf.recipe.presets import Phase
-from npl_tf.recipe.report import Report
+from npl_tf.recipe.report import Report, Verdict
 from npl_tf.traces.examples import is_finished
 from npl_tf.traces.limits import Limits
 
@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("npl_tf")
 
-# Later weights are kept unless they validate this much worse: they have had longer to settle.
-_TOLERANCE = 0.002
+_TOLERANCE = 0.002  # the least difference in validation scores that counts
 
 
 class _RecipeCallback(keras.callbacks.Callback):
@@ -45,7 +44,7 @@ class Phases(_RecipeCallback):
             recipe.feed.choose_trees(model, recipe.rng("trees", plan.round), plan.round)
             self._raise_limits()
         if plan.phase == Phase.HARDEN:
-            recipe.feed.prioritise(model, plan.focus)
+            recipe.feed.prioritise(model)
 
     def _raise_limits(self) -> None:
         whole = [tree for tree in self.recipe.feed.trees() if is_finished(tree)]
@@ -70,8 +69,10 @@ class Selection(_RecipeCallback):
         scores = evaluate_examples(self.model, recipe.watched)
         logs.update(val_exact=scores.exact, val_operations=scores.operations)
         progress.history.append({**logs, "steps": recipe.steps_done, "phase": str(plan.phase)})
-        progress.best_score = max(progress.best_score, scores.operations)
-        if scores.operations >= progress.best_score - _TOLERANCE:
+        best = progress.best_score = max(progress.best_score, scores.operations)
+        count = sum(len(example["observations"]) for example in recipe.watched)
+        # Later weights have had longer to settle, so they win unless they are clearly worse.
+        if scores.operations >= best - max(2 * (best * (1 - best) / count) ** 0.5, _TOLERANCE):
             progress.best_weights = weights
         if plan.check:
             self._check()
@@ -85,8 +86,10 @@ class Selection(_RecipeCallback):
         if not self.progress.finished:
             self._check()
         self.model.set_weights(self.progress.best_weights)
-        if self.recipe.report and (warning := self.recipe.report.warning):
-            logger.warning("warning: %s", warning)
+        if report := self.recipe.report:
+            self.model.noisy = report.verdict == Verdict.APPROXIMATE
+            if report.warning:
+                logger.warning("warning: %s", report.warning)
 
     def _check(self) -> None:
         """Replays every trace with the best weights, which stay in the model."""
@@ -98,7 +101,7 @@ class Selection(_RecipeCallback):
             Scores.of(outcomes),
             evaluate_examples(self.model, recipe.validation) if recipe.validation else None,
             recipe.steps_done,
-            may_be_noisy=recipe.may_be_noisy and recipe.current.round > 0,
+            may_be_noisy=recipe.may_be_noisy and recipe.plan[self.progress.epoch - 1].round > 0,
         )
 
 

@@ -17,6 +17,8 @@ from npl_tf.traces.spec import Spec
 
 # The first round hardens on about this many operations, and each later one on twice as many.
 _PARSED_OPERATIONS = 2**16
+# Noise this many times the usual keeps the state from memorising a noisy demonstrator's whims.
+_SMOOTHING = 5.0
 
 
 class Feed:
@@ -57,24 +59,26 @@ class Feed:
         ]
         self._calls = CallPool(self._spec, self.trees())
 
-    def prioritise(self, model: NPL, share: float) -> None:
-        """Lets `share` of hardening's draws go by each call's loss, and the rest be uniform."""
-        self._priorities = 1.0
-        if share:
-            losses = self._calls.losses(model.compiled_function(("sweep",), model.action_losses))
-            self._priorities = 1 - share + share * losses / max(losses.mean(), 1e-9)
+    def prioritise(self, model: NPL) -> None:
+        """Lets half of hardening's draws go by each call's loss, and half by its rarity."""
+        losses = self._calls.losses(model.compiled_function(("sweep",), model.action_losses))
+        self._priorities = self._calls.rarities + losses / max(losses.mean(), 1e-9)
 
     def batches(self, phase: Phase, rng: np.random.Generator, count: int) -> Iterator[Any]:
         """`count` split batches."""
         flat = [empty_part(self._spec, "flat")] * count
         if phase == Phase.LATTICE and self._flat:
             flat = list(FlatPool(self._flat).draw(rng, count))
-        if phase == Phase.HARDEN:
-            calls = self._calls.draw(rng, count, self._priorities)
+        noise = _SMOOTHING if phase == Phase.SMOOTH else 1.0
+        if phase in (Phase.HARDEN, Phase.SMOOTH):
+            calls = self._calls.draw(rng, count, self._priorities if phase == Phase.HARDEN else 1.0)
         else:
             calls = self._annotated_calls.draw(rng, count)
         for parts in zip(flat, calls, strict=True):
-            yield dict(zip(("flat", "calls"), parts, strict=True))
+            yield {
+                name: {**part, "noise": np.full_like(part["weight"], noise)}
+                for name, part in zip(("flat", "calls"), parts, strict=True)
+            }
 
     def single_traces(self, phase: Phase, rng: np.random.Generator, count: int) -> Iterator[Any]:
         """`count` split batches of one whole trace each, as in the paper."""

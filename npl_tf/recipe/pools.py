@@ -1,5 +1,6 @@
 """Draws the two parts of a split batch. Shapes are few, and short traces never pay for long."""
 
+import collections
 import functools
 import heapq
 from collections.abc import Callable, Iterator, Sequence
@@ -100,6 +101,16 @@ class CallPool:
             width = self._widths[calls[0]]
             index = self._pack(calls, max(ACTIONS_PER_BATCH // width, 1), width)
             yield self._part(index, 1 / np.sum(index != _PADDING))
+
+    @functools.cached_property
+    def rarities(self) -> np.ndarray:
+        """A weight a call, of mean 1: less for one whose actions many other calls share."""
+        actions = self._steps["actions"]
+        ends = self._starts + self._lengths
+        keys = [actions[start:end].tobytes() for start, end in zip(self._starts, ends, strict=True)]
+        counts = collections.Counter(keys)
+        weights = np.array([counts[key] for key in keys]) ** -0.5
+        return weights / weights.mean()
 
     def losses(self, action_losses: Callable[[Arrays], tf.Tensor]) -> np.ndarray:
         """Each call's loss, given a function from a part to its `[row, step]` losses."""

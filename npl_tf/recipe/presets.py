@@ -12,6 +12,7 @@ class Phase(enum.StrEnum):
     WARM_UP = "warm-up"  # the annotated traces alone
     LATTICE = "lattice"  # annotated calls and flat traces in every step
     HARDEN = "harden"  # the calls of annotated and parsed trees
+    SMOOTH = "smooth"  # the same for noisy demonstrations: drawn evenly, with more noise
     ALTERNATE = "alternate"  # the paper's: one trace a step, of either kind
 
 
@@ -21,7 +22,6 @@ class Epoch(NamedTuple):
     learning_rate: float
     restart: bool = False  # new weights first
     parse: bool = False  # parse the flat traces first
-    focus: float = 0.0  # the share of calls that is drawn by loss
     check: bool = False  # afterwards, stop if the training traces are learned
 
 
@@ -32,8 +32,8 @@ class Preset:
     Attributes:
         model: Keyword arguments for `NPL`.
         warm_up_steps, lattice_steps, harden_steps: The phases of the first round.
-        rounds: The most rounds. Each runs only if the last left training traces unlearned. The
-            second parses again and goes on hardening, the third restarts, and so on in turn.
+        rounds: The most rounds. Each runs only if the last left training traces unlearned. Later
+            rounds harden twice as long. Each restarts, but for the last, which goes on.
         paper_schedule: Whether to train as in the paper's appendix A.5: one trace a step, a
             slow decay, and no hardening.
     """
@@ -71,7 +71,7 @@ class Preset:
         """Every epoch that a run may take."""
         epochs: list[Epoch] = []
         for index in range(self.rounds):
-            fresh = index % 2 == 0
+            fresh = index == 0 or index < self.rounds - 1
             members = self._learn(index) if fresh else []
             members += self._harden(index)
             members[0] = members[0]._replace(restart=fresh and index > 0)
@@ -95,7 +95,7 @@ class Preset:
         count = self._count(self.harden_steps * (2 if index else 1))
         rates = [self.learning_rate * min(1, (2 * (count - i) - 1) / count) for i in range(count)]
         return [
-            Epoch(index, Phase.HARDEN, rate, parse=i in (0, count // 5), focus=0.5)
+            Epoch(index, Phase.HARDEN, rate, parse=i in (0, count // 5))
             for i, rate in enumerate(rates)
         ]
 

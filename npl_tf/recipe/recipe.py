@@ -29,6 +29,7 @@ logger = logging.getLogger("npl_tf")
 
 # Replaying after each epoch takes about this many operations at most.
 _WATCHED_OPERATIONS = 2**15
+_NOISY_SHARE = 0.1
 
 
 class Recipe:
@@ -96,7 +97,12 @@ class Recipe:
 
     @property
     def current(self) -> Epoch:
-        return self.plan[min(self.progress.epoch, len(self.plan) - 1)]
+        epoch = self.plan[min(self.progress.epoch, len(self.plan) - 1)]
+        # If every fresh start has left many traces wrong, the demonstrator is taken to be noisy.
+        noisy = self.may_be_noisy and len(self.progress.failing) > _NOISY_SHARE * len(self.train)
+        if noisy and epoch.phase == Phase.HARDEN and epoch.round == self.plan[-1].round:
+            return epoch._replace(phase=Phase.SMOOTH)
+        return epoch
 
     @property
     def steps_done(self) -> int:

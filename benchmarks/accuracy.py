@@ -1,0 +1,90 @@
+"""Trains with default settings for each seed, and scores each model on unseen inputs.
+
+    python benchmarks/accuracy.py addition-10 addition-1 addition-draws expression babyai
+    python benchmarks/accuracy.py files --train TRAIN.jsonl --test TEST.jsonl
+
+Everything goes through the `npl` command. One JSON line is printed a run.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from timing import NPL, measure
+
+BABYAI = [sys.executable, Path(__file__).parents[1] / "examples" / "babyai.py"]
+
+
+def scores(run, *options):
+    return json.loads(measure(*NPL, "eval", run, *options, "--json").out)
+
+
+def train(run, source, *options):
+    done = measure(*NPL, "train", source, "--out", run, *options, check=False)
+    record = json.loads((run / "run.json").read_text())
+    return {
+        "verdict": record["verdict"],
+        "steps": record["steps"],
+        "seconds": done.seconds,
+        "megabytes": done.megabytes,
+    }
+
+
+def addition(*options):
+    def trial(run, seed, _):
+        return train(run, "addition", *options, seed) | scores(run, "--digits", 1000)
+
+    return trial
+
+
+def addition_draw(run, seed, options):
+    import npl_tf
+
+    problems = npl_tf.Addition().draw(seed, 160)["train"]
+    totals = {total for problem in problems for total in problem.column_totals()}
+    return {"column_totals": len(totals), **addition("--data-seed")(run, seed, options)}
+
+
+def expression(run, seed, _):
+    trained = train(run, "expression", "--seed", seed)
+    return trained | {f"depth_{depth}": scores(run, "--depth", depth) for depth in (30, 200)}
+
+
+def files(run, seed, options):
+    return train(run, options.train, "--seed", seed) | scores(run, options.test)
+
+
+def babyai(run, seed, _):
+    demos = run.with_name("babyai.jsonl")
+    measure(*BABYAI, "record", demos)
+    return train(run, demos, "--seed", seed) | json.loads(measure(*BABYAI, "judge", run).out)
+
+
+SUITES = {
+    "addition-10": (addition("--seed"), 10),
+    "addition-1": (addition("--annotated", 1, "--seed"), 10),
+    "addition-draws": (addition_draw, 10),
+    "expression": (expression, 10),
+    "files": (files, 5),
+    "babyai": (babyai, 5),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("suites", nargs="+", choices=SUITES)
+    parser.add_argument("--train", help="the trace file that the suite `files` trains on")
+    parser.add_argument("--test", help="the trace file that it replays")
+    options = parser.parse_args()
+    for suite in options.suites:
+        trial, num_seeds = SUITES[suite]
+        for seed in range(num_seeds):
+            with tempfile.TemporaryDirectory() as folder:
+                result = trial(Path(folder) / "run", seed, options)
+            print(json.dumps({"suite": suite, "seed": seed, **result}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

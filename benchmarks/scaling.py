@@ -1,0 +1,102 @@
+"""Times the command and the library on small and large inputs. Run it on an idle machine.
+
+    python benchmarks/scaling.py
+
+One JSON line is printed a measurement. A command's time includes start-up and compilation.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from timing import NPL, best_seconds, measure
+
+import npl_tf
+
+
+def report(what, **figures):
+    print(json.dumps({"what": what, **figures}), flush=True)
+
+
+def command(what, *words):
+    done = measure(*NPL, *words)
+    report(what, seconds=done.seconds, megabytes=done.megabytes)
+    return done.out
+
+
+def library(run):
+    model, task, rng = npl_tf.load(run), npl_tf.Addition(), np.random.default_rng(1)
+    for digits in (1000, 10_000, 100_000):
+        problem = task.sample(rng, digits, uneven=False)
+        seconds = best_seconds(lambda problem=problem: npl_tf.solve(model, task, [problem]))
+        right = npl_tf.solve(model, task, [problem])[0].answer == task.solution(problem)
+        report(f"solve, {digits} digits", seconds=round(seconds, 3), right=right)
+    for worlds in (1, 256):
+        executor, seen = npl_tf.Executor(model, worlds), [{"a": 1, "b": 2}] * worlds
+
+        def steps(executor=executor, seen=seen):
+            for _ in range(100):
+                executor.step_all(seen)
+
+        seconds = best_seconds(steps) / 100
+        report(
+            f"executor step, {worlds} worlds",
+            ms=round(seconds * 1e3, 2),
+            running=executor.status[0] is None,
+        )
+
+
+def parsing_accuracy(run, folder):
+    """1,000 unseen traces: 100 at each of 10, 20, ... 100 digits."""
+    # Imported late: a child's peak memory would count this process's TensorFlow.
+    from npl_tf.tasks.demonstrations import demonstrate, unseen_problems
+
+    task = npl_tf.Addition()
+    problems = [p for n in range(10, 101, 10) for p in unseen_problems(task, n, 100, seed=1)]
+    experts = list(map(npl_tf.Codec(task.spec).decode, demonstrate(task, problems)))
+    npl_tf.write_traces(folder / "flat.jsonl", (trace.flat() for trace in experts))
+    command(
+        "parse, 1000 traces", "parse", run, folder / "flat.jsonl", "--out", folder / "parsed.jsonl"
+    )
+    pairs = zip(npl_tf.read_traces(folder / "parsed.jsonl"), experts, strict=True)
+    report(
+        "parsed trees that are the expert's", count=sum(a.actions == b.actions for a, b in pairs)
+    )
+
+
+def files(run, folder):
+    inputs = {
+        "10,000 traces": ["--traces", 10_000],
+        "100,000 traces": ["--traces", 100_000],
+        "10,000 operations": ["--traces", 1, "--digits", 1_820, "--annotated", 0],
+        "100,000 operations": ["--traces", 1, "--digits", 18_200, "--annotated", 0],
+    }
+    for name, options in inputs.items():
+        file = folder / "traces.jsonl"
+        command(f"data, {name}", "data", "addition", *options, "--out", file)
+        report(f"size, {name}", operations=sum(len(t.operations) for t in npl_tf.read_traces(file)))
+        report(
+            f"scores, {name}", **json.loads(command(f"eval, {name}", "eval", run, file, "--json"))
+        )
+        command(f"parse, {name}", "parse", run, file, "--out", folder / "parsed.jsonl")
+        if "traces" in name:
+            out = command(f"train, {name}", "train", file, "--out", folder / name)
+            report(f"verdict, {name}", line=out.splitlines()[0])
+
+
+def main():
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        run = folder / "run"
+        report("npl --help", seconds=round(best_seconds(lambda: measure(*NPL, "--help")), 2))
+        command("train addition", "train", "addition", "--out", run)
+        command("run 48 25", "run", run, 48, 25)
+        command("eval, 100 sums of 1000 digits", "eval", run, "--digits", 1000)
+        files(run, folder)
+        library(run)
+        parsing_accuracy(run, folder)
+
+
+if __name__ == "__main__":
+    main()

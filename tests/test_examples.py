@@ -1,0 +1,85 @@
+"""The README's commands and code, and the examples folder, with few steps."""
+
+import re
+import shlex
+from pathlib import Path
+
+import babyai
+import pytest
+from helpers import npl
+
+import npl_tf
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(path, language):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / path).read_text("utf-8"), re.DOTALL)
+
+
+def test_the_readmes_python_example(tmp_path, monkeypatch, capsys):
+    (code,) = blocks("README.md", "python")
+    assert len(code.splitlines()) <= 15
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    shortened = npl_tf.DEFAULT.with_steps(38)
+    monkeypatch.setitem(npl_tf.Recipe.__init__.__kwdefaults__, "preset", shortened)
+    variables = {}
+    exec(code, variables)
+    history = variables["recipe"].progress.history
+    assert history[-1]["loss"] < history[0]["loss"]
+    assert npl_tf.load(tmp_path / "addition.keras").spec == npl_tf.Addition().spec
+
+
+def test_the_readmes_commands(addition_run, tmp_path, monkeypatch):
+    """Each runs on the fully trained model, which stands in for its `npl train` lines."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "runs").mkdir()
+    lines = [line for block in blocks("README.md", "sh") for line in block.splitlines()]
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("npl ")]
+    assert len(commands) > 5
+    for words in commands:
+        if words[0] == "train":
+            Path(words[words.index("--out") + 1]).symlink_to(addition_run[0])
+            assert "exists already" in npl(*words).err
+        else:
+            assert npl(*words).status == 0, words
+
+
+def test_a_task_of_ones_own_works_from_its_file(tmp_path):
+    task, run = ROOT / "examples/reverse_task.py", tmp_path / "run"
+    assert npl("check", task).out == "reverse: ok\n"
+    assert (
+        npl("train", task, "--out", run, "--traces", 24, "--annotated", 24, "--steps", 400).status
+        == 0
+    )
+    assert npl("run", run, "--task", task, "badcafe").out == "efacdab\n"
+    assert "--task" in npl("run", run, "badcafe").err
+
+
+def test_babyai_is_recorded_and_judged(tmp_path):
+    babyai.record(tmp_path / "babyai.jsonl", annotated=3, flat=2)
+    traces = list(npl_tf.read_traces(tmp_path / "babyai.jsonl"))
+    assert [trace.annotated for trace in traces] == [True] * 3 + [False] * 2
+    episode = babyai.Episode(0)
+    for operation in traces[0].operations:
+        episode.perform(operation.name)
+    assert episode.solved
+    calls = [action.name for action in traces[0].actions if action.kind == npl_tf.call("").kind]
+    assert calls[0] == "GoNextTo"
+    assert calls[-3:] == ["Pickup", "GoNextToPutNext", "Drop"]
+    spec = npl_tf.infer_spec(map(babyai.demonstrate, range(60)))
+    untrained = npl_tf.NPL(spec, npl_tf.Limits())
+    untrained.set_weights([weight * 0 for weight in untrained.get_weights()])
+    assert babyai.judge(untrained, [0, 1]) == pytest.approx(0)
+
+
+def test_the_manuals_examples(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    variables = {}
+    for code in blocks("docs/traces.md", "python") + blocks("docs/library.md", "python"):
+        exec(code, variables)
+    assert capsys.readouterr().out.splitlines()[-1].startswith("OPEN ()")
+    (record,) = blocks("docs/traces.md", "json")
+    Path("one.jsonl").write_text(record.replace("\n", ""))
+    assert [trace.annotated for trace in npl_tf.read_traces("one.jsonl")] == [True]
