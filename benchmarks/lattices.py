@@ -11,6 +11,10 @@ import collections
 import json
 import math
 
+from npl_tf.cli.environment import configure_tensorflow
+
+configure_tensorflow()
+
 import numpy as np
 import tensorflow as tf
 from timing import best_seconds
@@ -21,8 +25,8 @@ from npl_tf.traces.examples import flatten, make_batch
 
 CONTROLLER = {"units": 128, "num_layers": 2}
 BATCHES = {
-    10: {"linear": [16, 64, 128, 256, 512], "paper": [1, 2, 4]},
-    40: {"linear": [16, 64, 128, 256], "paper": [1]},
+    10: {"linear": [16, 64, 256, 512], "paper": [1, 2, 4, 8]},
+    40: {"linear": [64, 128, 256], "paper": [1]},
 }
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from timing import NPL, best_seconds, measure
 
 import npl_tf
+from npl_tf.cli.environment import configure_tensorflow
 
 
 def report(what, **figures):
@@ -86,6 +87,7 @@ def files(run, folder):
 
 
 def main():
+    configure_tensorflow()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         run = folder / "run"

@@ -1,6 +1,6 @@
-import os
+from npl_tf.cli.environment import configure_tensorflow
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+configure_tensorflow()
 
 import hypothesis
 import pytest

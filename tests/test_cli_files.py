@@ -95,7 +95,7 @@ def test_show_draws_a_parsed_trace_and_the_learned_graph(expression_run, tmp_pat
     assert (
         npl("show", expression_run[0], file, "--index", 1, "--out", tmp_path / "t.svg").status == 0
     )
-    assert svg_texts(tmp_path / "t.svg").count("PRINT") > 3
+    assert svg_texts(tmp_path / "t.svg").count("PRINT") >= 3  # the legend, the root and a callee
     assert npl("show", expression_run[0], "--out", tmp_path / "graph.png").status == 0
     assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")
 

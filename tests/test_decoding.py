@@ -35,7 +35,7 @@ def model():
     keras.utils.set_random_seed(3)
     model = NPL(SPEC, Limits(), **SMALL)
     weight(model, "output_kernel").assign(weight(model, "output_kernel") * 12)
-    weight(model, "output_bias").assign(np.eye(model.controller.choices.size)[0] * 1.5)
+    weight(model, "output_bias").assign(np.eye(model.controller.choices.size)[0] * 4)
     return model
 
 

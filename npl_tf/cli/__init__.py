@@ -13,6 +13,7 @@ from absl.flags import argparse_flags
 import npl_tf
 from npl_tf.cli import check, data, evaluate, parse, run, show, train
 from npl_tf.cli.common import say
+from npl_tf.cli.environment import configure_tensorflow
 from npl_tf.errors import InputError, TrainingError
 
 _COMMANDS = {
@@ -52,9 +53,7 @@ def _parse_flags(argv: list[str]) -> argparse.Namespace:
 
 
 def _run(options: argparse.Namespace) -> int:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # its notice ignores the log level
-    os.environ["KERAS_BACKEND"] = "tensorflow"
+    configure_tensorflow()
     logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")

@@ -1,0 +1,18 @@
+"""Settings for a process of our own. The library itself leaves its host's environment alone."""
+
+import os
+
+_DEFAULTS = {
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_ENABLE_ONEDNN_OPTS": "0",  # its notice ignores the log level, and XLA does not use it
+    # Otherwise each step takes its buffers fresh from the system, and pays for the page faults.
+    "TF_CPU_ALLOCATOR_USE_BFC": "true",
+    "XLA_FLAGS": "--xla_cpu_prefer_vector_width=512",
+}
+
+
+def configure_tensorflow() -> None:
+    """Makes TensorFlow quiet and fast, unless the user has chosen. Call it before the import."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
