@@ -10,18 +10,23 @@ import argparse
 import json
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from timing import NPL, measure
 
 BABYAI = [sys.executable, Path(__file__).parents[1] / "examples" / "babyai.py"]
 
+Figures = dict[str, Any]
+Trial = Callable[[Path, int, argparse.Namespace], Figures]
 
-def scores(run, *options):
+
+def scores(run: Path, *options: object) -> Figures:
     return json.loads(measure(*NPL, "eval", run, *options, "--json").out)
 
 
-def train(run, source, *options):
+def train(run: Path, source: object, *options: object) -> Figures:
     done = measure(*NPL, "train", source, "--out", run, *options, check=False)
     record = json.loads((run / "run.json").read_text())
     return {
@@ -32,14 +37,14 @@ def train(run, source, *options):
     }
 
 
-def addition(*options):
-    def trial(run, seed, _):
+def addition(*options: object) -> Trial:
+    def trial(run: Path, seed: int, _: argparse.Namespace) -> Figures:
         return train(run, "addition", *options, seed) | scores(run, "--digits", 1000)
 
     return trial
 
 
-def addition_draw(run, seed, options):
+def addition_draw(run: Path, seed: int, options: argparse.Namespace) -> Figures:
     import npl_tf
 
     problems = npl_tf.Addition().draw(seed, 160)["train"]
@@ -47,22 +52,22 @@ def addition_draw(run, seed, options):
     return {"column_totals": len(totals), **addition("--data-seed")(run, seed, options)}
 
 
-def expression(run, seed, _):
+def expression(run: Path, seed: int, _: argparse.Namespace) -> Figures:
     trained = train(run, "expression", "--seed", seed)
     return trained | {f"depth_{depth}": scores(run, "--depth", depth) for depth in (30, 200)}
 
 
-def files(run, seed, options):
+def files(run: Path, seed: int, options: argparse.Namespace) -> Figures:
     return train(run, options.train, "--seed", seed) | scores(run, options.test)
 
 
-def babyai(run, seed, _):
+def babyai(run: Path, seed: int, _: argparse.Namespace) -> Figures:
     demos = run.with_name("babyai.jsonl")
     measure(*BABYAI, "record", demos)
     return train(run, demos, "--seed", seed) | json.loads(measure(*BABYAI, "judge", run).out)
 
 
-SUITES = {
+SUITES: dict[str, tuple[Trial, int]] = {
     "addition-10": (addition("--seed"), 10),
     "addition-1": (addition("--annotated", 1, "--seed"), 10),
     "addition-draws": (addition_draw, 10),
@@ -72,7 +77,7 @@ SUITES = {
 }
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("suites", nargs="+", choices=SUITES)
     parser.add_argument("--train", help="the trace file that the suite `files` trains on")

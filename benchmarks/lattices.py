@@ -21,7 +21,7 @@ from timing import best_seconds
 
 import npl_tf
 from npl_tf.tasks import demonstrate
-from npl_tf.traces.examples import flatten, make_batch
+from npl_tf.traces.examples import Example, flatten, make_batch
 
 CONTROLLER = {"units": 128, "num_layers": 2}
 BATCHES = {
@@ -30,22 +30,24 @@ BATCHES = {
 }
 
 
-def typical_examples(task, digits):
-    """Annotated examples that all have the commonest number of operations."""
+def typical_examples(task: npl_tf.Addition, digits: int) -> list[Example]:
+    """Annotated examples that all have the commonest number of actions."""
     rng = np.random.default_rng(digits)
     examples = demonstrate(task, [task.sample(rng, digits, uneven=False) for _ in range(2000)])
     common, _ = collections.Counter(len(e["actions"]) for e in examples).most_common(1)[0]
     return [example for example in examples if len(example["actions"]) == common]
 
 
-def step_flops(model, fresh):
+def step_flops(model: npl_tf.NPL, fresh: bool) -> int:
     """Of the matrix products at one node, forward and backward."""
     skipped = ("observation_kernel", "recurrent_kernel") if fresh else ("observation_kernel",)
     weights = [w for w in model.controller.weights if len(w.shape) == 2]
     return 6 * sum(math.prod(w.shape) for w in weights if not w.name.startswith(skipped))
 
 
-def time_lattice(task, lattice, examples, batch):
+def time_lattice(
+    task: npl_tf.Task, lattice: str, examples: list[Example], batch: int
+) -> dict[str, float]:
     limits = npl_tf.Limits.of(examples[:1])
     model = npl_tf.NPL(task.spec, limits, lattice=lattice, controller=CONTROLLER)
     length = len(examples[0]["observations"])
@@ -53,7 +55,7 @@ def time_lattice(task, lattice, examples, batch):
     flat = tf.nest.map_structure(tf.constant, flat)
 
     @tf.function(jit_compile=True, autograph=False)
-    def gradients(flat):
+    def gradients(flat: dict[str, tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
         with tf.GradientTape() as tape:
             loss = tf.reduce_sum(model.flat_losses(flat))
         return loss, tape.gradient(loss, model.trainable_weights)
@@ -68,19 +70,20 @@ def time_lattice(task, lattice, examples, batch):
     return {"batch": batch, "ms": round(seconds * 1e3, 2), "gflops": round(flops / seconds / 1e9)}
 
 
-def matrix_product_gflops():
+def matrix_product_gflops() -> int:
     matrix = tf.random.normal([2048, 2048])
     product = tf.function(lambda matrix: matrix @ matrix, jit_compile=True)
     return round(2 * 2048**3 / best_seconds(lambda: product(matrix).numpy()) / 1e9)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--digits", type=int, nargs="+", choices=BATCHES, default=list(BATCHES))
     task = npl_tf.Addition()
     print(json.dumps({"matrix_product_gflops": matrix_product_gflops()}), flush=True)
     for digits in parser.parse_args().digits:
-        examples, best = typical_examples(task, digits), {}
+        examples = typical_examples(task, digits)
+        best: dict[str, float] = {}
         for lattice, batches in BATCHES[digits].items():
             for batch in batches:
                 result = time_lattice(task, lattice, examples, batch)

@@ -5,6 +5,7 @@
 One JSON line is printed a measurement. A command's time includes start-up and compilation.
 """
 
+import functools
 import json
 import tempfile
 from pathlib import Path
@@ -16,31 +17,26 @@ import npl_tf
 from npl_tf.cli.environment import configure_tensorflow
 
 
-def report(what, **figures):
+def report(what: str, **figures: object) -> None:
     print(json.dumps({"what": what, **figures}), flush=True)
 
 
-def command(what, *words):
+def command(what: str, *words: object) -> str:
     done = measure(*NPL, *words)
     report(what, seconds=done.seconds, megabytes=done.megabytes)
     return done.out
 
 
-def library(run):
+def library(run: Path) -> None:
     model, task, rng = npl_tf.load(run), npl_tf.Addition(), np.random.default_rng(1)
     for digits in (1000, 10_000, 100_000):
         problem = task.sample(rng, digits, uneven=False)
-        seconds = best_seconds(lambda problem=problem: npl_tf.solve(model, task, [problem]))
+        seconds = best_seconds(functools.partial(npl_tf.solve, model, task, [problem]))
         right = npl_tf.solve(model, task, [problem])[0].answer == task.solution(problem)
         report(f"solve, {digits} digits", seconds=round(seconds, 3), right=right)
     for worlds in (1, 256):
         executor, seen = npl_tf.Executor(model, worlds), [{"a": 1, "b": 2}] * worlds
-
-        def steps(executor=executor, seen=seen):
-            for _ in range(100):
-                executor.step_all(seen)
-
-        seconds = best_seconds(steps) / 100
+        seconds = best_seconds(functools.partial(executor.step_all, seen), repeats=100)
         report(
             f"executor step, {worlds} worlds",
             ms=round(seconds * 1e3, 2),
@@ -48,7 +44,7 @@ def library(run):
         )
 
 
-def parsing_accuracy(run, folder):
+def parsing_accuracy(run: Path, folder: Path) -> None:
     """1,000 unseen traces: 100 at each of 10, 20, ... 100 digits."""
     # Imported late: a child's peak memory would count this process's TensorFlow.
     from npl_tf.tasks.demonstrations import demonstrate, unseen_problems
@@ -66,8 +62,8 @@ def parsing_accuracy(run, folder):
     )
 
 
-def files(run, folder):
-    inputs = {
+def files(run: Path, folder: Path) -> None:
+    inputs: dict[str, list[object]] = {
         "10,000 traces": ["--traces", 10_000],
         "100,000 traces": ["--traces", 100_000],
         "10,000 operations": ["--traces", 1, "--digits", 1_820, "--annotated", 0],
@@ -86,7 +82,7 @@ def files(run, folder):
             report(f"verdict, {name}", line=out.splitlines()[0])
 
 
-def main():
+def main() -> None:
     configure_tensorflow()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)

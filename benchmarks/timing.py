@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 NPL = [sys.executable, "-m", "npl_tf.cli"]
@@ -12,12 +13,11 @@ NPL = [sys.executable, "-m", "npl_tf.cli"]
 
 class Measured(NamedTuple):
     out: str
-    status: int
     seconds: float
     megabytes: int  # peak resident memory
 
 
-def best_seconds(function, repeats=3):
+def best_seconds(function: Callable[[], object], repeats: int = 3) -> float:
     """The least time of a few calls, after one that compiles."""
     function()
     times = []
@@ -28,7 +28,7 @@ def best_seconds(function, repeats=3):
     return min(times)
 
 
-def measure(*command, check=True):
+def measure(*command: object, check: bool = True) -> Measured:
     """Runs a command to its end, start-up included. Linux counts memory in KiB, as assumed here."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         start = time.perf_counter()
@@ -40,4 +40,4 @@ def measure(*command, check=True):
         err.seek(0)
         if check and process.returncode:
             raise RuntimeError(f"{command} failed: {err.read()}")
-        return Measured(out.read(), process.returncode, round(seconds, 1), usage.ru_maxrss // 1024)
+        return Measured(out.read(), round(seconds, 1), usage.ru_maxrss // 1024)

@@ -12,6 +12,8 @@ import argparse
 import contextlib
 import json
 import sys
+from collections.abc import Iterable
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -26,20 +28,22 @@ FIRST_UNSEEN_SEED = 1_000_000
 class Episode:
     """One level, and what the agent has seen of it."""
 
-    def __init__(self, seed):
-        self.env = gymnasium.make("BabyAI-PutNextLocal-v0").unwrapped
+    def __init__(self, seed: int) -> None:
+        self.env: Any = gymnasium.make("BabyAI-PutNextLocal-v0").unwrapped
         with contextlib.redirect_stdout(sys.stderr):  # the level prints the layouts it rejects
             self.env.reset(seed=seed)
         mission = self.env.instrs
         self.objects = {"move": mission.desc_move.obj_set[0], "goal": mission.desc_fixed.obj_set[0]}
-        self.seen = set()
+        self.seen: set[str] = set()
         self.over = self.solved = False
 
-    def observe(self):
+    def observe(self) -> dict[str, Any]:
         env = self.env
         forward, right = env.dir_vec, env.right_vec
         held = "nothing" if env.carrying is None else "other"
-        observation = {"held": "move" if env.carrying is self.objects["move"] else held}
+        observation: dict[str, Any] = {
+            "held": "move" if env.carrying is self.objects["move"] else held
+        }
         for name, thing in self.objects.items():
             if thing is env.carrying:
                 continue
@@ -55,7 +59,7 @@ class Episode:
             )
         return observation
 
-    def perform(self, operation):
+    def perform(self, operation: str) -> None:
         _, reward, terminated, truncated, _ = self.env.step(Actions[operation])
         self.over, self.solved = terminated or truncated, reward > 0
 
@@ -63,22 +67,22 @@ class Episode:
 class Subgoals(list):
     """The bot's stack also lists future subgoals. Those that it has worked on are open calls."""
 
-    def __getitem__(self, index):
+    def __getitem__(self, index: Any) -> Any:
         subgoal = super().__getitem__(index)
         subgoal.begun = True  # the bot only ever looks at the top
         return subgoal
 
-    def open_calls(self):
+    def open_calls(self) -> list[Any]:
         return [subgoal for subgoal in self if getattr(subgoal, "begun", False)]
 
 
-def demonstrate(seed):
+def demonstrate(seed: int) -> npl_tf.Trace:
     """The bot's annotated trace of one level."""
     episode = Episode(seed)
-    bot = BabyAIBot(episode.env)
+    bot: Any = BabyAIBot(episode.env)
     bot.stack = Subgoals(bot.stack)
     recorder = npl_tf.Recorder(episode.observe, id=seed)
-    open_calls = []
+    open_calls: list[Any] = []
     while not episode.over:
         operation = bot.replan().name
         wanted = bot.stack.open_calls()
@@ -95,12 +99,12 @@ def demonstrate(seed):
     return recorder.finish()
 
 
-def record(path, annotated=16, flat=496):
+def record(path: str, annotated: int = 16, flat: int = 496) -> None:
     traces = map(demonstrate, range(annotated + flat))
     npl_tf.write_traces(path, (t if i < annotated else t.flat() for i, t in enumerate(traces)))
 
 
-def judge(model, seeds, **executor_options):
+def judge(model: "npl_tf.NPL", seeds: Iterable[int], **executor_options: Any) -> float:
     """The share of levels that the model solves, all of them played side by side."""
     episodes = [Episode(seed) for seed in seeds]
     executor = npl_tf.Executor(model, len(episodes), **executor_options)

@@ -5,13 +5,17 @@ npl train examples/reverse_task.py --out runs/reverse
 npl run runs/reverse --task examples/reverse_task.py badcafe
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import tensorflow as tf
 
-from npl_tf import RETURN, Field, InputError, Spec, Symbol, Task, call, op
+from npl_tf import RETURN, Action, Field, InputError, Spec, Symbol, Task, call, op
 
 LETTERS = "abcdef"
 NEXT, BACK, SAY = range(3)
+
+State = dict[str, tf.Tensor]
 
 
 class Reverse(Task):
@@ -23,23 +27,23 @@ class Reverse(Task):
         programs=[Symbol("REVERSE")],
     )
 
-    def sample(self, rng, size):
+    def sample(self, rng: np.random.Generator, size: int) -> str:
         return "".join(rng.choice(list(LETTERS), size))
 
-    def parse(self, words):
+    def parse(self, words: Sequence[str]) -> str:
         if len(words) != 1 or not set(words[0]) <= set(LETTERS):
             raise InputError(f"give one word of the letters {LETTERS}")
         return words[0]
 
-    def solution(self, word):
+    def solution(self, word: str) -> str:
         return word[::-1]
 
-    def expert(self, word):
+    def expert(self, word: str) -> list[Action]:
         down = [op("NEXT"), call("REVERSE")] * len(word)
         up = [a for letter in word[::-1] for a in (op("BACK"), op("SAY", letter), RETURN)]
         return [*down, RETURN, *up]
 
-    def reset(self, words):
+    def reset(self, words: Sequence[str]) -> State:
         letters = np.full((len(words), max(map(len, words)) + 1), np.nan, np.float32)
         for row, word in zip(letters, words, strict=True):
             row[: len(word)] = [LETTERS.index(letter) for letter in word]
@@ -47,10 +51,10 @@ class Reverse(Task):
         said = np.zeros(letters.shape, np.int32)
         return {"letters": letters, "at": zeros, "said": said, "count": zeros}
 
-    def observe(self, state):
+    def observe(self, state: State) -> tf.Tensor:
         return tf.gather(state["letters"], state["at"][:, None], batch_dims=1)
 
-    def apply(self, state, operation, args):
+    def apply(self, state: State, operation: tf.Tensor, args: tf.Tensor) -> State:
         last = tf.shape(state["letters"])[1] - 1
         move = tf.cast(operation == NEXT, tf.int32) - tf.cast(operation == BACK, tf.int32)
         # The next free place is always written, and only a SAY keeps it.
@@ -62,6 +66,6 @@ class Reverse(Task):
             "count": state["count"] + tf.cast(operation == SAY, tf.int32),
         }
 
-    def answers(self, state):
+    def answers(self, state: State) -> list[str]:
         rows = zip(state["said"], state["count"], strict=True)
         return ["".join(LETTERS[index] for index in said[:count]) for said, count in rows]

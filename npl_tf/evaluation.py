@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npl_tf.decoding.greedy import Run, Status, solve
+from npl_tf.decoding.greedy import Run, Status, run_groups, solve
 from npl_tf.decoding.replay import replay
 from npl_tf.model import NPL
 from npl_tf.tasks.task import Problem, Task
@@ -95,8 +95,8 @@ def evaluate_examples(model: NPL, examples: Any) -> Scores:
 def evaluate_task(model: NPL, task: Task, problems: Sequence[Problem]) -> dict[str, float]:
     """The shares `solved` (right answer), `exact` (the expert's operations) and `tree` (calls)."""
     codec, totals = Codec(task.spec), np.zeros(3)
-    for start in range(0, len(problems), 128):
-        group = problems[start : start + 128]
+    for indices, _, _ in run_groups([task.max_steps(problem) for problem in problems]):
+        group = [problems[index] for index in indices]
         for problem, run in zip(group, solve(model, task, group), strict=True):
             outcome = compare(run, codec.encode_actions(task.expert(problem)), annotated=True)
             solved = run.status == Status.DONE and run.answer == task.solution(problem)

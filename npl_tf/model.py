@@ -65,6 +65,7 @@ class NPL(keras.Model):
         self.spec = Spec.of(spec)
         self.lattice = lattice
         self.noisy = noisy
+        # As text, since Keras would wrap and track every list.
         self._style = json.dumps([list(triple) for triple in style])
         self.encoder_options = dict(encoder or {})
         self.controller_options = dict(controller or {})

@@ -56,7 +56,7 @@ def lattice_probability(controller, embedding, state_size, length, finished, dep
     tag, or None if the move leaves the lattice. Nodes are visited in increasing order.
     """
     arrivals = collections.defaultdict(list)
-    arrivals[route(None, None) + (0, 0)].append((1.0, [(embedding, np.zeros(state_size))]))
+    arrivals[(*route(None, None), 0, 0)].append((1.0, [(embedding, np.zeros(state_size))]))
     total = 0.0
     while arrivals:
         node = min(arrivals)

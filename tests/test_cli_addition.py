@@ -127,7 +127,9 @@ def test_eval_replays_a_file_and_shows_where_it_diverges(addition_run, tmp_path)
 
 
 def test_help_imports_no_tensorflow():
-    script = "import sys, npl_tf.cli as c\ntry: c.main(['npl', '--help'])\nfinally: print(sorted(sys.modules))"
+    script = (
+        "import sys, npl_tf.cli as c\ntry: c.main(['npl', '-h'])\nfinally: print([*sys.modules])"
+    )
     out = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert "train" in out
     assert "'tensorflow'" not in out

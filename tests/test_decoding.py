@@ -112,17 +112,22 @@ def test_parsing_ends_under_a_model_that_only_calls():
     np.testing.assert_array_equal(flat_actions(found.example["actions"]), example["actions"])
 
 
-def test_the_executor_does_what_the_decoder_does(model):
-    traces = [random_trace("O" * 12 + ")", seed, annotated=False) for seed in range(16)]
-    runs = replay(model, list(map(Codec(SPEC).encode, traces)))
-    executor, done = Executor(model, len(traces), max_depth=50), [[] for _ in traces]
-    for step in range(13):
-        operations = executor.step_all([trace.observations[step] for trace in traces])
-        for own, operation in zip(done, operations, strict=True):
-            own += [operation] * (operation is not None)
-    expected = [Codec(SPEC).decode_actions(r.actions[r.actions[:, 0] == OP]) for r in runs]
-    assert sum(map(len, expected)) > 16
-    assert done == expected
+def test_the_executor_does_what_the_decoder_does():
+    model, codec = NPL(SPEC, Limits(), **SMALL), Codec(SPEC)
+    traces = [random_trace("O" * 12 + ")", seed, annotated=False) for seed in range(4)]
+    rng, kinds = np.random.default_rng(0), []
+    for _ in range(40):
+        model.set_weights([rng.normal(size=weight.shape) for weight in model.weights])
+        runs = replay(model, list(map(codec.encode, traces)))
+        if any(len(run.actions) > 100 for run in runs):
+            continue  # it calls for ever, which another test covers
+        executor = Executor(model, len(traces))
+        steps = [executor.step_all([t.observations[step] for t in traces]) for step in range(13)]
+        for run, operations in zip(runs, zip(*steps, strict=True), strict=True):
+            expected = codec.decode_actions(run.actions[run.actions[:, 0] == OP])
+            assert [operation for operation in operations if operation] == expected
+            kinds += run.actions[:, 0].tolist()
+    assert min(map(kinds.count, (OP, PUSH, POP))) > 20
 
 
 @pytest.mark.parametrize("noisy", [False, True])

@@ -213,6 +213,17 @@ def test_kinds_are_inferred_or_set(values, kind, expected):
     assert infer_spec(traces, kinds={"f": kind} if kind else None).fields == (expected,)
 
 
+def test_values_that_look_alike_are_refused_or_named(caplog):
+    with pytest.raises(InputError, match="two Unicode forms"):
+        infer_spec([from_record(seeing("caf\xe9", "cafe\u0301"))])
+    infer_spec([from_record(seeing("a", "A", "wall"))])
+    assert not caplog.text
+    infer_spec([from_record(seeing("wall", "Wall "))])
+    assert "both 'Wall ' and 'wall'" in caplog.text
+    infer_spec([from_record(seeing("1", "-2.5"))])
+    assert "numbers in quotes" in caplog.text
+
+
 def test_only_flat_traces_are_held_out_and_none_is_lost():
     traces = [random_trace("(O))", seed) for seed in range(40)]
     data = prepare(traces[:8] + [trace.flat() for trace in traces[8:]])

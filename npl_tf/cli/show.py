@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> None:
     from npl_tf import plots
+    from npl_tf.plots.canvas import label
     from npl_tf.traces.calls import count_calls
     from npl_tf.traces.records import tree_of
 
@@ -55,7 +56,7 @@ def main(options: argparse.Namespace) -> None:
     if (tree := tree_of(trace)) is None:
         flat = f"{trace.name} is flat; give a model to parse it with: npl show DIR FILE"
         raise InputError(trace.extras.get("error", flat))
-    title = str(trace.extras.get("id", trace.name))
+    title = label(str(trace.extras.get("id", trace.name)), 60)
     if trace.extras.get("confidence", 1) < 1:
         title += f", parsed with confidence {trace.extras['confidence']:.3f}"
     plots.save_timeline(trace.program, tree, options.out, title)

@@ -101,7 +101,10 @@ def _read_data(options: argparse.Namespace) -> "Data":
     if not all("=" in kind for kind in options.kind):
         raise InputError("--kind takes FIELD=category or FIELD=quantity")
     kinds = dict(kind.rsplit("=", 1) for kind in options.kind)
-    return prepare(npl_tf.read_traces(options.source), kinds=kinds, seed=options.data_seed)
+    traces = npl_tf.read_traces(options.source)
+    if not Path(options.source).is_file():
+        traces = iter(traces)  # a pipe can be read only once
+    return prepare(traces, kinds=kinds, seed=options.data_seed)
 
 
 def _preset(options: argparse.Namespace) -> "Preset":

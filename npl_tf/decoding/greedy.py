@@ -1,7 +1,7 @@
 """Greedy runs of a model in a world, batched and compiled as one loop."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,7 +101,7 @@ def decode(
     function = model.compiled_function(("greedy", world), run)
     inputs = tf.nest.map_structure(tf.constant, (state, programs, step_limits))
     # Most runs are shallow, so the deep stacks are made only if a run needs them.
-    for limit in sorted({min(256, max_depth), max_depth}):
+    for limit in sorted({min(depth, max_depth) for depth in (256, 2048, max_depth)}):
         results = function(*inputs, max_steps, limit)
         actions, final, depths = tf.nest.map_structure(np.asarray, results)
         if depths.max() <= limit:
@@ -109,6 +109,11 @@ def decode(
     unfinished = np.where(depths > max_depth, Status.STACK_OVERFLOW, Status.OUT_OF_STEPS)
     statuses = [Status(code) for code in np.where(depths == 0, Status.DONE, unfinished)]
     return statuses, [unpad(run) for run in actions], final
+
+
+def run_groups(step_limits: Sequence[int]) -> Iterator[tuple[np.ndarray, int, int]]:
+    """The batches in which `solve` takes problems, as from `group_by_length`."""
+    return group_by_length(step_limits, budget=2**22, max_rows=128)
 
 
 def solve(
@@ -126,7 +131,7 @@ def solve(
     if not 1 <= max_depth <= MAX_DEPTH or not all(1 <= limit <= MAX_STEPS for limit in limits):
         raise InputError(f"a run may have 1 to {MAX_STEPS:,} steps and 1 to {MAX_DEPTH:,} frames")
     runs: dict[int, Run] = {}
-    for group, rows, length in group_by_length(limits, budget=2**22, max_rows=128):
+    for group, rows, length in run_groups(limits):
         padded = np.resize(group, rows)
         statuses, actions, state = decode(
             model,

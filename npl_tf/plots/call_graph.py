@@ -43,11 +43,10 @@ def save_call_graph(counts: CallCounts, path: str | Path, title: str = "") -> No
             text = axes.text(x, y, label(name, 24), ha="center", va="center", bbox=box, zorder=3)
             boxes[kind, name] = text.get_bbox_patch()
         figure.draw_without_rendering()  # sizes the boxes, where the arrows stop
-        for (source, target), count in edges.items():
-            start, end = places[source], places[target]
-            bend = 0.0 if np.isclose(start[1] - end[1], 1.15) else 0.3
-            if source == target:
-                start, end, bend = np.add(start, [0.14, 0.1]), np.add(start, [-0.14, 0.1]), 2.2
+        routes = {edge: _route(*edge, places) for edge in edges}
+        taken = np.array(list(places.values()))
+        for (source, target), (start, end, bend) in routes.items():
+            ink = tuple(0.6 * channel for channel in fill[source[1]][:3])
             axes.add_patch(
                 FancyArrowPatch(
                     tuple(start),
@@ -57,13 +56,42 @@ def save_call_graph(counts: CallCounts, path: str | Path, title: str = "") -> No
                     connectionstyle=f"arc3,rad={bend}",
                     arrowstyle="-|>",
                     mutation_scale=11,
-                    color="#666666",
+                    color=ink,
                 )
             )
-            across = end - start
-            x, y = start + across / 2 + bend / 2 * np.array([across[1], -across[0]])
+            spots = _curve(start, end, bend)
+            x, y = spots[np.argmax(_clearance(spots, taken))]
+            taken = np.vstack([taken, [x, y]])
             box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-            axes.text(x, y, f"{count:,}", ha="center", va="center", size=8, bbox=box, zorder=4)
+            count = f"{edges[source, target]:,}"
+            axes.text(x, y, count, ha="center", va="center", size=8, color=ink, bbox=box, zorder=4)
+
+
+def _route(
+    source: _Node, target: _Node, places: dict[_Node, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """An arrow's ends, and the least bend that keeps it clear of the other boxes."""
+    start, end = places[source], places[target]
+    if source == target:
+        return np.add(start, [0.14, 0.1]), np.add(start, [-0.14, 0.1]), 2.2
+    others = np.array(
+        [p for node, p in places.items() if node not in (source, target)] or [start + 9]
+    )
+    bends = (0.0, 0.15, -0.15, 0.3, -0.3, 0.45, -0.45) if start[1] > end[1] else (0.3, 0.45)
+    return start, end, max(bends, key=lambda b: _clearance(_curve(start, end, b), others).min())
+
+
+def _curve(start: np.ndarray, end: np.ndarray, bend: float) -> np.ndarray:
+    """Points along Matplotlib's `arc3`, from its middle outwards."""
+    across = end - start
+    share = 0.5 + np.array([0, 1, -1, 2, -2, 3, -3, 4, -4])[:, None] * 0.06
+    return start + share * across + 2 * share * (1 - share) * bend * across[::-1] * [1, -1]
+
+
+def _clearance(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """How free each point is, up to 1. Boxes and numbers are wider than they are high."""
+    distances = np.linalg.norm((points[:, None] - others) / [0.75, 0.3], axis=-1)
+    return np.minimum(distances.min(axis=1), 1)
 
 
 def _rows(edges: list[tuple[_Node, _Node]]) -> list[list[_Node]]:

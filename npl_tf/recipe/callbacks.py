@@ -63,6 +63,8 @@ class Selection(_RecipeCallback):
         weights = self.model.get_weights()
         progress.epoch += 1
         if not all(np.isfinite(array).all() for array in (logs["loss"], *weights)):
+            if recipe.checkpoint:  # resuming could only fail again
+                recipe.checkpoint.unlink(missing_ok=True)
             raise TrainingError(
                 f"the loss is not finite after {recipe.steps_done} steps; lower the learning rate"
             )

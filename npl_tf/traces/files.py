@@ -95,7 +95,7 @@ def _decode(line: str, source: str) -> Any:
     except json.JSONDecodeError as error:
         raise InputError(
             f"{source}: not JSON at column {error.colno} ({error.msg}); "
-            "each line must be one whole demonstration"
+            "each line must be one whole demonstration, and end in LF or CRLF"
         ) from error
     except (RecursionError, ValueError) as error:
         raise InputError(f"{source}: nested too deeply, or has too long a number") from error

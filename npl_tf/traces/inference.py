@@ -10,6 +10,7 @@ from npl_tf.errors import InputError
 from npl_tf.traces.cells import NUMBERS, cells_of, over_observations, to_quantities
 from npl_tf.traces.codec import Codec
 from npl_tf.traces.examples import Example
+from npl_tf.traces.lookalikes import check_lookalikes
 from npl_tf.traces.spec import CATEGORY, QUANTITY, Field, Spec, Symbol, value_key
 from npl_tf.traces.trace import OP, POP, PUSH, Action, Observation, Trace
 
@@ -177,6 +178,7 @@ class _Survey:
         choices = sum(1 + sum(map(len, s.slots)) for s in (*spec.operations, *spec.programs))
         _require_few(choices, "names and argument values", MAX_CHOICES)
         _require_few(spec.num_features, "one-hot features in an observation", MAX_FEATURES)
+        check_lookalikes(spec)
         return spec
 
 

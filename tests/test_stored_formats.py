@@ -1,0 +1,13 @@
+"""What an earlier release stored still opens. Never regenerate tests/data: add a folder."""
+
+from pathlib import Path
+
+from helpers import npl
+
+FORMAT_1 = Path(__file__).parent / "data" / "format1"
+
+
+def test_a_run_folder_and_trace_file_of_format_1(tmp_path):
+    assert npl("run", FORMAT_1, 99958, 47).out == "100005\n"
+    assert npl("eval", FORMAT_1, FORMAT_1 / "traces.jsonl", "--json").json["exact"] == 1
+    assert npl("show", FORMAT_1, "--out", tmp_path / "graph.svg").status == 0
