@@ -13,7 +13,7 @@ import contextlib
 import json
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -29,7 +29,7 @@ class Episode:
     """One level, and what the agent has seen of it."""
 
     def __init__(self, seed: int) -> None:
-        self.env: Any = gymnasium.make("BabyAI-PutNextLocal-v0").unwrapped
+        self.env = cast(Any, gymnasium.make("BabyAI-PutNextLocal-v0").unwrapped)
         with contextlib.redirect_stdout(sys.stderr):  # the level prints the layouts it rejects
             self.env.reset(seed=seed)
         mission = self.env.instrs

@@ -116,7 +116,7 @@ def test_the_executor_does_what_the_decoder_does():
     model, codec = NPL(SPEC, Limits(), **SMALL), Codec(SPEC)
     traces = [random_trace("O" * 12 + ")", seed, annotated=False) for seed in range(4)]
     rng, kinds = np.random.default_rng(0), []
-    for _ in range(40):
+    for _ in range(100):
         model.set_weights([rng.normal(size=weight.shape) for weight in model.weights])
         runs = replay(model, list(map(codec.encode, traces)))
         if any(len(run.actions) > 100 for run in runs):

@@ -231,6 +231,11 @@ def test_only_flat_traces_are_held_out_and_none_is_lost():
     assert not any(example["annotated"] for example in data.validation)
 
 
+def test_a_trace_with_something_of_its_own_is_not_held_out():
+    traces = [random_trace("(O))"), *(from_record(seeing(f"kind {n}")) for n in range(16))]
+    assert len(prepare(traces).train) == 17
+
+
 def test_the_recorder_copies_what_it_sees():
     world = {"cells": np.zeros(2, int)}
     recorder = Recorder(lambda: world, program="TOP", id=1)

@@ -16,7 +16,7 @@ import tfds_builders  # noqa: F401
 from npl_tf import RETURN, Addition, Expression, InputError, Limits, Spec, check_task, make_splits
 from npl_tf.cli.common import TASK_NAMES
 from npl_tf.tasks import BUILT_IN
-from npl_tf.tasks.demonstrations import unseen_problems
+from npl_tf.tasks.demonstrations import demonstrate, unseen_problems
 from npl_tf.traces.examples import as_examples, name_of
 from npl_tf.traces.trace import PUSH, outline
 
@@ -97,6 +97,14 @@ def test_the_solution_is_the_sum(a, b):
 def test_operands_must_be_digits(word):
     with pytest.raises(InputError, match="not a number"):
         Addition().parse(["1", word])
+
+
+def test_a_long_demonstration_begins_like_a_short_one():
+    short, long = demonstrate(
+        Addition(), [Addition().parse(["95" * n, "87" * n]) for n in (2, 200)]
+    )
+    assert len(long["observations"]) == 400 * 8 + 5 + 1
+    np.testing.assert_array_equal(long["observations"][:32], short["observations"][:32])
 
 
 def test_the_addition_splits():

@@ -14,7 +14,7 @@ from npl_tf.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from npl_tf.recipe import Preset, Recipe
-    from npl_tf.traces.inference import Data
+    from npl_tf.traces.preparation import Data
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -84,7 +84,7 @@ def main(options: argparse.Namespace) -> int:
 
 
 def _read_data(options: argparse.Namespace) -> "Data":
-    from npl_tf.traces.inference import Data, prepare
+    from npl_tf.traces.preparation import Data, prepare
 
     if common.is_task(options.source):
         if options.kind:

@@ -37,9 +37,11 @@ def demonstrate(task: Task, problems: Sequence[Problem]) -> list[Example]:
     operations = [run[run[:, 0] == OP] for run in runs]
     examples: dict[int, Example] = {}
     lengths = [len(steps) for steps in operations]
-    for group, _, _ in group_by_length(lengths, budget=2**20, max_rows=4096):
+    for group, _, length in group_by_length(lengths, budget=2**20, max_rows=4096):
         steps = pad_stack([operations[i] for i in group], len(group), lengths[group[-1]] + 1)
-        seen, state = _replay_function(task)(task.reset([problems[i] for i in group]), steps)
+        # XLA hides an index out of range, so it is kept for long runs, which it does in place.
+        replay = _replay_function(task, compiled=length > 2048)
+        seen, state = replay(task.reset([problems[i] for i in group]), steps)
         if seen.shape[2:] != [task.spec.observation_size]:
             raise InputError(
                 f"{task.name}: `observe` must give [batch, {task.spec.observation_size}]"
@@ -126,9 +128,8 @@ def _check_count(count: int) -> None:
 
 
 @functools.lru_cache(maxsize=8)
-def _replay_function(task: Task) -> Any:
-    # Not under XLA, which would hide an index out of range.
-    @tf.function(reduce_retracing=True, autograph=False)
+def _replay_function(task: Task, compiled: bool) -> Any:
+    @tf.function(jit_compile=compiled, reduce_retracing=True, autograph=False)
     def replay(state: State, steps: tf.Tensor) -> tuple[tf.Tensor, State]:
         """From operations `[batch, step, action]` to what is seen before each, and the end."""
 

@@ -1,15 +1,13 @@
-"""Infers a Spec from traces, and turns them into training and validation examples."""
+"""Infers a Spec from traces."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from npl_tf.errors import InputError
 from npl_tf.traces.cells import NUMBERS, cells_of, over_observations, to_quantities
-from npl_tf.traces.codec import Codec
-from npl_tf.traces.examples import Example
 from npl_tf.traces.lookalikes import check_lookalikes
 from npl_tf.traces.spec import CATEGORY, QUANTITY, Field, Spec, Symbol, value_key
 from npl_tf.traces.trace import OP, POP, PUSH, Action, Observation, Trace
@@ -19,37 +17,6 @@ MAX_SLOTS = 16
 MAX_AXES = 4
 MAX_FEATURES = 2**16  # in one observation, once its categories are one-hot
 MAX_CHOICES = 2**13  # all names and argument values together
-
-_MAX_HELD_OUT = 256
-
-
-class Data(NamedTuple):
-    """The first three arguments of a `Recipe`."""
-
-    spec: Spec
-    train: list[Example]
-    validation: list[Example]
-
-
-def prepare(
-    traces: Iterable[Trace], *, kinds: Mapping[str, str] | None = None, seed: int = 0
-) -> Data:
-    """Infers the Spec and holds out an eighth of the flat traces, up to 256, for validation."""
-    if isinstance(traces, Iterator):
-        traces = list(traces)
-    spec = infer_spec(traces, kinds=kinds)
-    examples = list(map(Codec(spec).encode, traces))
-    flat = [index for index, example in enumerate(examples) if not example["annotated"]]
-    if len(flat) == len(examples):
-        where = "" if isinstance(traces, Sequence) else f"{traces}: "
-        raise InputError(
-            f"{where}no trace is annotated; show the calls of at least one, or mark one that "
-            'makes none with "annotated": true'
-        )
-    count = min(len(flat) // 8, _MAX_HELD_OUT)
-    held_out = set(np.random.default_rng(seed).permutation(flat)[:count].tolist())
-    train = [example for index, example in enumerate(examples) if index not in held_out]
-    return Data(spec, train, [examples[index] for index in sorted(held_out)])
 
 
 def infer_spec(traces: Iterable[Trace], *, kinds: Mapping[str, str] | None = None) -> Spec:

@@ -1,0 +1,66 @@
+"""Turns a user's traces into a Spec, training examples and validation examples."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from npl_tf.errors import InputError
+from npl_tf.traces.codec import Codec
+from npl_tf.traces.examples import Example
+from npl_tf.traces.inference import infer_spec
+from npl_tf.traces.spec import Spec
+from npl_tf.traces.trace import Trace
+
+_MAX_HELD_OUT = 256
+
+
+class Data(NamedTuple):
+    """The first three arguments of a `Recipe`."""
+
+    spec: Spec
+    train: list[Example]
+    validation: list[Example]
+
+
+def prepare(
+    traces: Iterable[Trace], *, kinds: Mapping[str, str] | None = None, seed: int = 0
+) -> Data:
+    """Infers the Spec and holds out an eighth of the flat traces, up to 256, for validation."""
+    if isinstance(traces, Iterator):
+        traces = list(traces)
+    spec = infer_spec(traces, kinds=kinds)
+    examples = list(map(Codec(spec).encode, traces))
+    flat = [index for index, example in enumerate(examples) if not example["annotated"]]
+    if len(flat) == len(examples):
+        where = "" if isinstance(traces, Sequence) else f"{traces}: "
+        raise InputError(
+            f"{where}no trace is annotated; show the calls of at least one, or mark one that "
+            'makes none with "annotated": true'
+        )
+    count = min(len(flat) // 8, _MAX_HELD_OUT)
+    held_out = set(np.random.default_rng(seed).permutation(flat)[:count].tolist())
+    # A trace that alone shows some operation or category is needed for training.
+    uses = {index: _vocabulary(spec, examples[index]) for index in sorted(held_out)}
+    missing = set().union(*uses.values())
+    for index, example in enumerate(examples):
+        if missing and index not in held_out:
+            missing -= _vocabulary(spec, example)
+    for index, used in uses.items():
+        if used & missing:
+            held_out.remove(index)
+            missing -= used
+    train = [example for index, example in enumerate(examples) if index not in held_out]
+    return Data(spec, train, [examples[index] for index in sorted(held_out)])
+
+
+def _vocabulary(spec: Spec, example: Example) -> set[Any]:
+    """The program, names, argument values and categories that an example uses."""
+    used: set[Any] = {int(example["program"])}
+    for kind, name, *args in np.unique(example["actions"], axis=0).tolist():
+        used |= {(kind, name), *((kind, name, *slot) for slot in enumerate(args))}
+    for field, columns in spec.columns:
+        if field.categories:
+            values = np.unique(example["observations"][:, columns])
+            used |= {(field.name, value) for value in values[~np.isnan(values)].tolist()}
+    return used
