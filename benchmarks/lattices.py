@@ -25,8 +25,8 @@ from npl_tf.traces.examples import Example, flatten, make_batch
 
 CONTROLLER = {"units": 128, "num_layers": 2}
 BATCHES = {
-    10: {"linear": [16, 64, 256, 512], "paper": [1, 2, 4, 8]},
-    40: {"linear": [64, 128, 256], "paper": [1]},
+    10: {"linear": [64, 256, 512], "paper": [1, 4, 8]},
+    40: {"linear": [64, 256], "paper": [1]},
 }
 
 

@@ -17,7 +17,7 @@ from npl_tf.tasks.demonstrations import demonstrate, unseen_problems
 def test_training_learns_and_keeps_its_streams_clean(addition_run):
     folder, result = addition_run
     assert result.status == 0, result.err
-    assert result.out.startswith("learned after 1,900 steps")
+    assert result.out.startswith("learned after 2,400 steps")
     assert "100%|" in result.err
     assert not [
         word for word in ("WARNING", "oneDNN", "cuda", ".cc:", ".py:") if word in result.err

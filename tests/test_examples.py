@@ -22,7 +22,7 @@ def test_the_readmes_python_example(tmp_path, monkeypatch, capsys):
     assert len(code.splitlines()) <= 15
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
-    shortened = npl_tf.DEFAULT.with_steps(38)
+    shortened = npl_tf.DEFAULT.with_steps(48)
     monkeypatch.setitem(npl_tf.Recipe.__init__.__kwdefaults__, "preset", shortened)
     variables = {}
     exec(code, variables)

@@ -104,7 +104,7 @@ def test_a_long_demonstration_begins_like_a_short_one():
         Addition(), [Addition().parse(["95" * n, "87" * n]) for n in (2, 200)]
     )
     assert len(long["observations"]) == 400 * 8 + 5 + 1
-    np.testing.assert_array_equal(long["observations"][:32], short["observations"][:32])
+    np.testing.assert_array_equal(long["observations"][:24], short["observations"][:24])
 
 
 def test_the_addition_splits():

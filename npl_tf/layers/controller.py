@@ -44,7 +44,7 @@ class Controller(keras.layers.Layer):
         embedding_size: int = 16,
         mixer_units: int | None = None,
         program_key_size: int | None = None,
-        state_noise: float = 0.2,
+        state_noise: float = 0.3,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)

@@ -18,7 +18,7 @@ from npl_tf.traces.spec import Spec
 # The first round hardens on about this many operations, and each later one on twice as many.
 _PARSED_OPERATIONS = 2**16
 # Noise this many times the usual keeps the state from memorising a noisy demonstrator's whims.
-_SMOOTHING = 5.0
+_SMOOTHING = 4.0
 
 
 class Feed:

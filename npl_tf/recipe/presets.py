@@ -31,6 +31,7 @@ class Preset:
 
     Attributes:
         model: Keyword arguments for `NPL`.
+        learning_rate: Hardening's, at first. The other phases take half of it.
         warm_up_steps, lattice_steps, harden_steps: The phases of the first round.
         rounds: The most rounds. Each runs only if the last left training traces unlearned. Later
             rounds harden twice as long. Each restarts, but for the last, which goes on.
@@ -39,12 +40,12 @@ class Preset:
     """
 
     model: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    learning_rate: float = 1e-2
-    weight_decay: float = 0.1
+    learning_rate: float = 2e-2
+    weight_decay: float = 0.03
     gradient_norm: float | None = 1.0
     warm_up_steps: int = 300
     lattice_steps: int = 100
-    harden_steps: int = 1500
+    harden_steps: int = 2000
     rounds: int = 3
     steps_per_epoch: int = 100
     paper_schedule: bool = False
@@ -64,7 +65,7 @@ class Preset:
             lattice_steps=round(self.lattice_steps * scale),
             harden_steps=round(self.harden_steps * scale),
             rounds=1,
-            steps_per_epoch=max(min(self.steps_per_epoch, steps // 19), 1),
+            steps_per_epoch=max(min(self.steps_per_epoch, steps // 24), 1),
         )
 
     def plan(self) -> list[Epoch]:
@@ -83,7 +84,7 @@ class Preset:
         return -(-steps // self.steps_per_epoch)
 
     def _learn(self, index: int) -> list[Epoch]:
-        rate = self.learning_rate
+        rate = self.learning_rate / (1 if self.paper_schedule else 2)
         epochs = [Epoch(index, Phase.WARM_UP, rate)] * self._count(self.warm_up_steps)
         count = max(self._count(self.lattice_steps * (1 + index)), 1)
         if not self.paper_schedule:

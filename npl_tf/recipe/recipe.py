@@ -101,7 +101,7 @@ class Recipe:
         # If every fresh start has left many traces wrong, the demonstrator is taken to be noisy.
         noisy = self.may_be_noisy and len(self.progress.failing) > _NOISY_SHARE * len(self.train)
         if noisy and epoch.phase == Phase.HARDEN and epoch.round == self.plan[-1].round:
-            return epoch._replace(phase=Phase.SMOOTH)
+            return epoch._replace(phase=Phase.SMOOTH, learning_rate=epoch.learning_rate / 2)
         return epoch
 
     @property
