@@ -112,8 +112,7 @@ class ObservationEncoder(keras.layers.Layer):
         # An absent amount mostly acts as none, so it reads as 0, or as near to 0 as is in scale.
         nothing = min(max(0.0, centre - 2 * half), centre + 2 * half)
         scaled = (tf.where(~absent, cells, nothing) - centre) / half
-        # Its flag sets it as far from a real 0 as the ends of the range are from each other.
-        return tf.concat([tf.clip_by_value(scaled, -_FARTHEST, _FARTHEST), 2 * flag], axis=-1)
+        return tf.concat([tf.clip_by_value(scaled, -_FARTHEST, _FARTHEST), flag], axis=-1)
 
     def get_config(self) -> dict[str, Any]:
         return {
