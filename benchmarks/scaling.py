@@ -72,12 +72,12 @@ def files(run: Path, folder: Path) -> None:
     for name, options in inputs.items():
         file = folder / "traces.jsonl"
         command(f"data, {name}", "data", "addition", *options, "--out", file)
-        report(f"size, {name}", operations=sum(len(t.operations) for t in npl_tf.read_traces(file)))
+        report(f"size, {name}", operations=file.read_bytes().count(b'"op":'))
         report(
             f"scores, {name}", **json.loads(command(f"eval, {name}", "eval", run, file, "--json"))
         )
         command(f"parse, {name}", "parse", run, file, "--out", folder / "parsed.jsonl")
-        if "traces" in name:
+        if name == "100,000 traces":
             out = command(f"train, {name}", "train", file, "--out", folder / name)
             report(f"verdict, {name}", line=out.splitlines()[0])
 
