@@ -5,9 +5,11 @@
 One JSON line is printed a measurement. A command's time includes start-up and compilation.
 """
 
+import argparse
 import functools
 import json
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +29,7 @@ def command(what: str, *words: object) -> str:
     return done.out
 
 
-def library(run: Path) -> None:
+def library(run: Path, _: Path) -> None:
     model, task, rng = npl_tf.load(run), npl_tf.Addition(), np.random.default_rng(1)
     for digits in (1000, 10_000, 100_000):
         problem = task.sample(rng, digits, uneven=False)
@@ -82,7 +84,17 @@ def files(run: Path, folder: Path) -> None:
             report(f"verdict, {name}", line=out.splitlines()[0])
 
 
+PARTS: dict[str, Callable[[Path, Path], None]] = {
+    "files": files,
+    "library": library,
+    "parsing": parsing_accuracy,
+}
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parts = parser.parse_args().parts
     configure_tensorflow()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -91,9 +103,8 @@ def main() -> None:
         command("train addition", "train", "addition", "--out", run)
         command("run 48 25", "run", run, 48, 25)
         command("eval, 100 sums of 1000 digits", "eval", run, "--digits", 1000)
-        files(run, folder)
-        library(run)
-        parsing_accuracy(run, folder)
+        for part in parts:
+            PARTS[part](run, folder)
 
 
 if __name__ == "__main__":

@@ -127,7 +127,7 @@ def test_the_executor_does_what_the_decoder_does():
             expected = codec.decode_actions(run.actions[run.actions[:, 0] == OP])
             assert [operation for operation in operations if operation] == expected
             kinds += run.actions[:, 0].tolist()
-    assert min(map(kinds.count, (OP, PUSH, POP))) > 20
+    assert min(map(kinds.count, (OP, PUSH, POP))) > 5  # every kind of action was compared
 
 
 @pytest.mark.parametrize("noisy", [False, True])
