@@ -73,7 +73,7 @@ SUITES: dict[str, tuple[Trial, int]] = {
     "addition-draws": (addition_draw, 10),
     "expression": (expression, 10),
     "files": (files, 5),
-    "babyai": (babyai, 3),
+    "babyai": (babyai, 5),
 }
 
 

@@ -20,6 +20,12 @@ if TYPE_CHECKING:
 logger = logging.getLogger("npl_tf")
 
 _TOLERANCE = 0.002  # the least difference in validation scores that counts
+_SMOOTH_DECAY = 4.0  # times the usual weight decay, against memorising a demonstrator's whims
+
+
+def clear(optimizer: keras.Optimizer) -> None:
+    for variable in optimizer.variables:
+        variable.assign(np.zeros(variable.shape, variable.dtype))
 
 
 class _RecipeCallback(keras.callbacks.Callback):
@@ -37,11 +43,15 @@ class Phases(_RecipeCallback):
         if plan.restart:
             logger.info("training has stalled; restarting from new weights")
             model.set_weights(recipe.new_model(plan.round).get_weights())
-            for variable in model.optimizer.variables:
-                variable.assign(np.zeros(variable.shape, variable.dtype))
+            clear(model.optimizer)
         model.optimizer.learning_rate = plan.learning_rate
+        decay = recipe.preset.weight_decay * (_SMOOTH_DECAY if plan.phase == Phase.SMOOTH else 1)
+        if model.optimizer.weight_decay != decay:
+            model.optimizer.weight_decay = decay
+            model.make_train_function(force=True)  # the decay is a constant in its graph
         if plan.parse:
-            recipe.feed.choose_trees(model, recipe.rng("trees", plan.round), plan.round)
+            rng = recipe.rng("trees", plan.round)
+            recipe.feed.choose_trees(model, rng, plan.round, recipe.preset.style_penalty)
             self._raise_limits()
         if plan.phase == Phase.HARDEN:
             recipe.feed.prioritise(model)

@@ -12,7 +12,7 @@ from npl_tf.model import NPL
 from npl_tf.recipe.pools import CallPool, FlatPool, empty_part
 from npl_tf.recipe.presets import Phase
 from npl_tf.recipe.progress import Progress
-from npl_tf.traces.examples import Example, make_batch
+from npl_tf.traces.examples import Example, make_batch, within_budget
 from npl_tf.traces.spec import Spec
 
 # The first round hardens on about this many operations, and each later one on twice as many.
@@ -38,7 +38,9 @@ class Feed:
         chosen = [{**self._train[i], "actions": tree, "annotated": True} for i, tree in trees]
         return chosen or self.annotated
 
-    def choose_trees(self, model: NPL, rng: np.random.Generator, round_index: int) -> None:
+    def choose_trees(
+        self, model: NPL, rng: np.random.Generator, round_index: int, penalty: float
+    ) -> None:
         """Takes as many traces as a round can use, and parses the flat ones among them.
 
         The annotated, the flat and the failing traces each have a share of their own.
@@ -48,11 +50,11 @@ class Feed:
         annotated = np.array([self._train[index]["annotated"] for index in order])
         taken = np.zeros(len(order), bool)
         for group in (annotated, ~annotated, np.isin(order, self._progress.failing)):
-            before = np.cumsum(sizes * group) - sizes
-            taken |= group & (before < _PARSED_OPERATIONS * 2**round_index)
+            taken |= group & within_budget(sizes * group, _PARSED_OPERATIONS * 2**round_index)
         self._progress.chosen = sorted(order[taken].tolist())
         examples = [self._train[index] for index in self._progress.chosen]
-        parses = iter(parse(model, [example for example in examples if not example["annotated"]]))
+        flat = [example for example in examples if not example["annotated"]]
+        parses = iter(parse(model, flat, penalty=penalty))
         self._progress.trees = [
             (example if example["annotated"] else next(parses).example)["actions"]
             for example in examples

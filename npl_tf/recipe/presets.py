@@ -2,9 +2,13 @@
 
 import dataclasses
 import enum
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import keras
+
+from npl_tf.decoding.parsing import STYLE_PENALTY
 from npl_tf.errors import InputError
 
 
@@ -33,6 +37,7 @@ class Preset:
         model: Keyword arguments for `NPL`.
         learning_rate: Hardening's, at first. The other phases take half of it.
         warm_up_steps, lattice_steps, harden_steps: The phases of the first round.
+        style_penalty: The nats that hardening's parses pay for leaving the annotator's style.
         rounds: The most rounds. Each runs only if the last left training traces unlearned. Later
             rounds harden twice as long. Each restarts, but for the last, which goes on.
         paper_schedule: Whether to train as in the paper's appendix A.5: one trace a step, a
@@ -46,6 +51,7 @@ class Preset:
     warm_up_steps: int = 300
     lattice_steps: int = 100
     harden_steps: int = 2000
+    style_penalty: float = STYLE_PENALTY
     rounds: int = 3
     steps_per_epoch: int = 100
     paper_schedule: bool = False
@@ -53,16 +59,27 @@ class Preset:
     def __post_init__(self) -> None:
         if not 0 < self.learning_rate < 1e38 or min(self.rounds, self.steps_per_epoch) < 1:
             raise InputError("the learning rate, rounds and steps an epoch must be above 0")
+        if self.round_steps < 1:
+            raise InputError("a preset needs steps in one phase at least")
+
+    @property
+    def round_steps(self) -> int:
+        return self.warm_up_steps + self.lattice_steps + self.harden_steps
+
+    def optimizer(self) -> keras.Optimizer:
+        return keras.optimizers.AdamW(
+            self.learning_rate, weight_decay=self.weight_decay, global_clipnorm=self.gradient_norm
+        )
 
     def with_steps(self, steps: int) -> "Preset":
         """One round of about `steps` steps, with the phases in the same proportions."""
         if steps < 1:
             raise InputError(f"steps must be at least 1, got {steps}")
-        scale = steps / (self.warm_up_steps + self.lattice_steps + self.harden_steps)
+        scale = steps / self.round_steps
         return dataclasses.replace(
             self,
             warm_up_steps=round(self.warm_up_steps * scale),
-            lattice_steps=round(self.lattice_steps * scale),
+            lattice_steps=math.ceil(self.lattice_steps * scale),
             harden_steps=round(self.harden_steps * scale),
             rounds=1,
             steps_per_epoch=max(min(self.steps_per_epoch, steps // 24), 1),
@@ -72,7 +89,7 @@ class Preset:
         """Every epoch that a run may take."""
         epochs: list[Epoch] = []
         for index in range(self.rounds):
-            fresh = index == 0 or index < self.rounds - 1
+            fresh = index == 0 or index < self.rounds - 1 or not self.harden_steps
             members = self._learn(index) if fresh else []
             members += self._harden(index)
             members[0] = members[0]._replace(restart=fresh and index > 0)
@@ -86,19 +103,24 @@ class Preset:
     def _learn(self, index: int) -> list[Epoch]:
         rate = self.learning_rate / (1 if self.paper_schedule else 2)
         epochs = [Epoch(index, Phase.WARM_UP, rate)] * self._count(self.warm_up_steps)
-        count = max(self._count(self.lattice_steps * (1 + index)), 1)
+        count = self._count(self.lattice_steps * (1 + index))
         if not self.paper_schedule:
-            return epochs + [Epoch(index, Phase.LATTICE, rate)] * count
+            rates = [rate] * count if self.harden_steps else falling_rates(rate, count)
+            return epochs + [Epoch(index, Phase.LATTICE, rate) for rate in rates]
         decays = [epoch * self.steps_per_epoch // 10_000 for epoch in range(count)]
         return epochs + [Epoch(index, Phase.ALTERNATE, rate * 0.95**decay) for decay in decays]
 
     def _harden(self, index: int) -> list[Epoch]:
         count = self._count(self.harden_steps * (2 if index else 1))
-        rates = [self.learning_rate * min(1, (2 * (count - i) - 1) / count) for i in range(count)]
         return [
             Epoch(index, Phase.HARDEN, rate, parse=i in (0, count // 5))
-            for i, rate in enumerate(rates)
+            for i, rate in enumerate(falling_rates(self.learning_rate, count))
         ]
+
+
+def falling_rates(first: float, count: int) -> list[float]:
+    """A rate for each epoch, which falls to zero over the second half."""
+    return [first * min(1, (2 * (count - epoch) - 1) / count) for epoch in range(count)]
 
 
 DEFAULT = Preset()

@@ -13,14 +13,14 @@ import tensorflow as tf
 from npl_tf.batches import split_batch_spec
 from npl_tf.errors import InputError
 from npl_tf.model import NPL
-from npl_tf.recipe.callbacks import Checkpoints, Phases, Selection
+from npl_tf.recipe.callbacks import Checkpoints, Phases, Selection, clear
 from npl_tf.recipe.feed import Feed
 from npl_tf.recipe.presets import DEFAULT, Epoch, Phase, Preset
 from npl_tf.recipe.progress import Progress
 from npl_tf.recipe.report import Report
 from npl_tf.traces.calls import CallCounts, count_calls
 from npl_tf.traces.codec import Codec
-from npl_tf.traces.examples import as_examples
+from npl_tf.traces.examples import as_examples, within_budget
 from npl_tf.traces.limits import MAX_LATTICE, Limits
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.style import style_of
@@ -129,12 +129,16 @@ class Recipe:
     def build_model(self) -> NPL:
         """A new model of the preset's sizes, compiled with its optimizer."""
         model = self.new_model(0)
-        optimizer = keras.optimizers.AdamW(
-            self.preset.learning_rate,
-            weight_decay=self.preset.weight_decay,
-            global_clipnorm=self.preset.gradient_norm,
-        )
-        model.compile(optimizer, steps_per_execution=self.preset.steps_per_epoch)
+        model.compile(self.preset.optimizer(), steps_per_execution=self.preset.steps_per_epoch)
+        return model
+
+    def reuse_model(self, model: NPL) -> NPL:
+        """As `build_model`, but with the compiled code of a run on the same data and sizes."""
+        for variable, fresh in zip(model.variables, self.new_model(0).variables, strict=True):
+            variable.assign(fresh)
+        clear(model.optimizer)
+        if model.limits != self.limits:
+            model.set_limits(self.limits)
         return model
 
     def new_model(self, round_index: int) -> NPL:
@@ -162,7 +166,7 @@ class Recipe:
     def _sample(self, examples: list[Any]) -> list[Any]:
         order = self.rng("watched", 0).permutation(len(examples))
         sizes = np.array([len(examples[index]["observations"]) for index in order])
-        return [examples[i] for i in order[np.cumsum(sizes) - sizes < _WATCHED_OPERATIONS]]
+        return [examples[i] for i in order[within_budget(sizes, _WATCHED_OPERATIONS)]]
 
     def _fingerprint(self) -> str:
         digest = hashlib.sha256(repr((self.spec, self.seed, self.preset, self.limits)).encode())

@@ -115,6 +115,11 @@ def group_by_length(
         start = end
 
 
+def within_budget(sizes: np.ndarray, budget: int) -> np.ndarray:
+    """Marks the items that are taken, in order, until their sizes have spent the budget."""
+    return np.cumsum(sizes) - sizes < budget
+
+
 def as_examples(dataset: Any) -> list[Example]:
     """Takes an unbatched `tf.data.Dataset`, or any iterable of examples."""
     if hasattr(dataset, "as_numpy_iterator"):
