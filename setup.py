@@ -25,6 +25,7 @@ setup(
         "numpy>=2",
         "tensorflow>=2.22,<2.23",
         "tensorflow-datasets>=4.9.10,<5",
+        "tensorflow-serving-api>=2.21,<3",  # the format of warm-up requests
         "tqdm>=4.66",
         "wrapt>=1.14",
     ],

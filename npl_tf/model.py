@@ -1,7 +1,6 @@
 """The Keras model: an encoder and a controller, trained on annotated and flat traces alike."""
 
 import dataclasses
-import functools
 import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,6 +15,7 @@ from npl_tf.layers import Controller, ObservationEncoder
 from npl_tf.layers.controller import BoundController
 from npl_tf.losses.annotated import annotated_loss
 from npl_tf.losses.arcs import Step
+from npl_tf.losses.ctc_stack import ctc_stack_loss
 from npl_tf.losses.linear_lattice import linear_lattice_loss
 from npl_tf.losses.paper_lattice import paper_lattice_loss
 from npl_tf.traces.limits import MAX_LATTICE, Limits
@@ -23,9 +23,9 @@ from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP, PAD, POP, PUSH
 
 FORMAT_VERSION = 1
-LATTICES = ("linear", "paper")
+LATTICES = ("linear", "paper", "ctc")
 
-# The paper's lattice runs this much longer than the annotated traces suggest.
+# The paper's lattice and CTC run this much longer than the annotated traces suggest.
 _STEP_MARGIN = 1.1
 
 
@@ -40,7 +40,7 @@ class NPL(keras.Model):
     Args:
         spec: What the model sees and does.
         limits: The call trees that the lattice sums over, usually `Limits.of(dataset)`.
-        lattice: "linear" or "paper".
+        lattice: "linear", "paper", or "ctc" for the paper's CTC + StackRNN objective.
         style: The annotator's style, which parsing keeps to: `style_of(dataset, spec)`.
         noisy: Whether its demonstrations were found to be noisy, which the `Executor` heeds.
         encoder: Keyword arguments for the `ObservationEncoder`.
@@ -92,7 +92,18 @@ class NPL(keras.Model):
                 "use limits.capped(), since running and parsing are not bound by them"
             )
         self.limits = limits
-        self._functions.clear("flat")
+        self._trace_again()
+
+    def set_detail(self, detail: bool) -> None:
+        """Changes the encoder's option of that name, during `fit` too."""
+        grids = [grid for grid in self.encoder.grids if grid.markers and grid.detail != detail]
+        for grid in grids:
+            grid.detail = self.encoder_options["detail"] = detail
+        if grids:
+            self._functions.by_key.clear()
+            self._trace_again()
+
+    def _trace_again(self) -> None:
         self.test_function = self.predict_function = None
         if self.train_function is not None:
             self.make_train_function(force=True)
@@ -145,8 +156,10 @@ class NPL(keras.Model):
         if noise is not None:
             inputs["noise"] = noise
         num_operations = tf.reduce_sum(tf.cast(actions[..., 0] == OP, tf.int32), axis=0)
+        # CTC averages its inputs over the positions, but scores every position's operation.
+        whole = {"target": inputs.pop("target")} if self.lattice == "ctc" else {}
         arguments = (
-            functools.partial(_lattice_step, controller),
+            lambda seen, *frame: _lattice_step(controller, seen | whole, *frame),
             inputs,
             controller.embed_program(flat["program"]),
             num_operations,
@@ -156,14 +169,18 @@ class NPL(keras.Model):
             return linear_lattice_loss(
                 *arguments, state_size=controller.state_size, limits=self.limits
             )
-        hundredths = math.ceil(100 * _STEP_MARGIN * self.limits.steps_per_operation)
-        return paper_lattice_loss(
+        return (paper_lattice_loss if self.lattice == "paper" else ctc_stack_loss)(
             *arguments,
             state_size=controller.state_size,
             depth=self.limits.depth,
-            num_steps=((num_operations + 1) * hundredths + 99) // 100,
-            max_steps=(tf.shape(actions)[0] * hundredths + 99) // 100,
+            num_steps=self.num_steps(num_operations + 1),
+            max_steps=self.num_steps(tf.shape(actions)[0]),
         )
+
+    def num_steps(self, num_observations: Any) -> Any:
+        """T, for the paper's lattice and for CTC."""
+        hundredths = math.ceil(100 * _STEP_MARGIN * self.limits.steps_per_operation)
+        return (num_observations * hundredths + 99) // 100
 
     def call(self, batch: Mapping[str, tf.Tensor], training: bool = False) -> tf.Tensor:
         parts = self._split(batch)
@@ -212,7 +229,7 @@ class NPL(keras.Model):
         self, name: str, part: Part, training: bool, differentiate: bool
     ) -> tuple[tf.Tensor, Sequence[tf.Tensor]]:
         """A part's weighted losses `[row]` and, if asked, the gradients of their sum."""
-        variables = self.trainable_weights if differentiate else []
+        variables = [weight.value for weight in self.trainable_weights if differentiate]
 
         # The forward and the backward pass of a loop must be in one compiled function.
         def compute(part: Part, *noise: tf.Tensor) -> tuple[tf.Tensor, Sequence[tf.Tensor]]:
@@ -227,7 +244,7 @@ class NPL(keras.Model):
         perturb = training and self.controller.state_noise > 0
         noise_spec = tf.TensorSpec([None, None, self.controller.state_size], self.dtype)
         function = self.compiled_function(
-            (name, perturb, differentiate),
+            (name, perturb, differentiate, self.limits if name == "flat" else None),
             compute,
             input_signature=[split_batch_spec(self.spec)[name], *[noise_spec] * perturb],
         )
@@ -248,6 +265,14 @@ class NPL(keras.Model):
                 [tf.zeros(variable.shape, self.dtype) for variable in variables],
             ),
         )
+
+    def export(self, filepath: Any, format: str = "tf_saved_model", verbose: Any = None) -> None:
+        """Writes a SavedModel for TF Serving, as `npl export` does, to a new folder."""
+        from npl_tf.serving import export  # it builds on this module
+
+        if format != "tf_saved_model":
+            raise InputError(f'the only format is "tf_saved_model", got {format!r}')
+        export(self, filepath)
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -277,9 +302,6 @@ class _Functions:
     def __init__(self) -> None:
         self.by_key: dict[tuple[Any, ...], Any] = {}
 
-    def clear(self, name: str) -> None:
-        self.by_key = {key: value for key, value in self.by_key.items() if key[0] != name}
-
 
 def _time_major(part: Part, *keys: str) -> list[tf.Tensor]:
     return [tf.transpose(part[key], [1, 0, 2]) for key in keys]
@@ -294,7 +316,7 @@ def _lattice_step(
     log_probs = controller.log_probs(state)
     return Step(
         state=state,
-        log_op=tf.reduce_sum(log_probs * inputs["target"], axis=1),
+        log_op=tf.reduce_sum(log_probs * inputs["target"], axis=-1),
         log_push=controller.choices.of_kind(log_probs, PUSH),
         log_pop=controller.choices.of_kind(log_probs, POP),
         callee=controller.embed_expected_call(log_probs),

@@ -1,11 +1,10 @@
 """The files that a training run leaves. Needs no TensorFlow, so mistakes are reported at once."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from npl_tf.errors import InputError
-from npl_tf.storage import replacing
+from npl_tf.storage import read_record, write_record
 
 FORMAT_VERSION = 1
 MODEL = "model.keras"
@@ -27,18 +26,10 @@ class RunFolder:
                 raise InputError(f"{file} exists already; choose another --out, or add --overwrite")
 
     def write_record(self, record: dict[str, Any]) -> None:
-        with replacing(self.record) as temporary:
-            temporary.write_text(json.dumps({"format_version": FORMAT_VERSION, **record}, indent=1))
+        write_record(self.record, FORMAT_VERSION, record)
 
     def read_record(self) -> dict[str, Any]:
         """What training recorded. Empty for a model that was saved from Python."""
         if not self.record.is_file():
             return {}
-        try:
-            record = json.loads(self.record.read_bytes())
-            version = record["format_version"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self.record} is damaged; restore it, or train again") from error
-        if version != FORMAT_VERSION:
-            raise InputError(f"{self.record} has format version {version}; upgrade npl_tf")
-        return record
+        return read_record(self.record, FORMAT_VERSION, "restore it, or train again")

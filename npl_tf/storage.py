@@ -1,9 +1,11 @@
 """Writing files so that a killed process leaves the old one or the new one, never a part."""
 
 import contextlib
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from npl_tf.errors import InputError
 
@@ -22,3 +24,20 @@ def replacing(path: str | Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_record(path: Path, version: int, record: dict[str, Any]) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps({"format_version": version, **record}, indent=1))
+
+
+def read_record(path: Path, version: int, remedy: str) -> dict[str, Any]:
+    """What `write_record` wrote. `remedy` says what to do about a damaged file."""
+    try:
+        record = json.loads(path.read_bytes())
+        found = record["format_version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged; {remedy}") from error
+    if found != version:
+        raise InputError(f"{path} has format version {found}; upgrade npl_tf")
+    return record

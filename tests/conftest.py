@@ -5,6 +5,7 @@ configure_tensorflow()
 import hypothesis
 import pytest
 from helpers import npl
+from loader_process import Loader
 
 import npl_tf
 
@@ -37,10 +38,30 @@ def printer(expression_run):
     return npl_tf.load(expression_run[0])
 
 
+@pytest.fixture(scope="session")
+def nanocraft_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("nanocraft") / "run"
+    return folder, npl("train", "nanocraft", "--traces", 64, "--annotated", 16, "--out", folder)
+
+
+@pytest.fixture(scope="session")
+def addition_export(addition_run, tmp_path_factory):
+    versions = tmp_path_factory.mktemp("models") / "addition"
+    assert npl("export", addition_run[0], versions)[:2] == (0, f"{versions / '1'}\n")
+    return versions / "1"
+
+
+@pytest.fixture(scope="session")
+def loader():
+    loader = Loader()
+    with loader.process:
+        yield loader
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that share a trained model go to one worker, so that it is trained once."""
     for item in items:
-        for name in ("addition_run", "expression_run"):
+        for name in ("addition_run", "expression_run", "nanocraft_run"):
             if name in getattr(item, "fixturenames", ()):
                 item.add_marker(pytest.mark.xdist_group(name))

@@ -85,6 +85,27 @@ def lattice_probability(controller, embedding, state_size, length, finished, dep
     return total
 
 
+def ctc_probability(controller, inputs, embedding, state_size, length, finished, depth, num_steps):
+    """Section 3.2. The controller takes the averaged input, and `op` has one entry a position."""
+    y = np.eye(length + 1)[0]
+    empty = np.zeros(len(embedding) + state_size)
+    stack = np.array([np.r_[embedding, np.zeros(state_size)]] + [empty] * (depth - 1))
+    total = 0.0 if finished or length else 1.0
+    for _ in range(num_steps):
+        top, state = np.split(stack[0], [len(embedding)])
+        verdict = controller(y @ inputs[: length + 1] / y.sum(), top, state)
+        performed = np.r_[0, y[:-1] * verdict.op[:length]]
+        total += y[-1] * verdict.pop if finished else performed[-1]
+        updated = np.array([np.r_[top, verdict.state], *stack[1:]])
+        called = np.array([np.r_[verdict.callee, np.zeros(state_size)], *updated[:-1]])
+        stack = performed.sum() * updated + y.sum() * (
+            verdict.push * called + verdict.pop * np.array([*stack[1:], empty])
+        )
+        y = performed + y * (verdict.push + verdict.pop)
+        stack /= y.sum()
+    return total
+
+
 def paper_route(num_steps):
     def route(node, move):
         if node is None:

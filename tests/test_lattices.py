@@ -11,11 +11,13 @@ from hypothesis import strategies as st
 
 from npl_tf import Limits
 from npl_tf.losses.arcs import Step
+from npl_tf.losses.ctc_stack import ctc_stack_loss
 from npl_tf.losses.linear_lattice import linear_lattice_loss
 from npl_tf.losses.paper_lattice import paper_lattice_loss
 
 BATCH, LENGTH, FEATURES, EMBEDDING, STATE = 4, 5, 3, 2, 3
 DEPTH, TRANSITIONS, STEPS = 3, 2, 8
+SHARES = np.linspace(0.3, 0.9, LENGTH)  # of p(OP), that each position's operation has under CTC
 
 # How each lattice routes its arcs, and which runs it holds.
 LATTICES = {
@@ -41,6 +43,11 @@ def step_function(weights, inputs, embedding, state):
     return Step(tf.tanh(state), log_op, log_push, log_pop, tf.tanh(callee))
 
 
+def step_at_all_positions(*arguments):
+    step = step_function(*arguments)
+    return step._replace(log_op=step.log_op + np.log(SHARES)[:, None])
+
+
 def numpy_controller(weights, inputs):
     def controller(position, embedding, state):
         mixed = np.concatenate([inputs[position], embedding, state]) @ weights
@@ -57,9 +64,11 @@ def compiled(name, depth=DEPTH, steps=STEPS):
         with tf.GradientTape() as tape:
             tape.watch([weights, inputs, embedding])
             shared = functools.partial(step_function, weights), inputs, embedding, lengths, finished
-            if name == "paper":
+            if name == "ctc":
+                shared = functools.partial(step_at_all_positions, weights), *shared[1:]
+            if name in ("paper", "ctc"):
                 num_steps = tf.fill(lengths.shape, steps)
-                loss = paper_lattice_loss(
+                loss = (paper_lattice_loss if name == "paper" else ctc_stack_loss)(
                     *shared, state_size=STATE, depth=depth, num_steps=num_steps, max_steps=steps
                 )
             else:
@@ -124,7 +133,27 @@ def test_equals_the_node_by_node_reference(name, seed, traces):
     np.testing.assert_allclose(loss, -np.log(expected), rtol=1e-9, atol=1e-12)
 
 
-@each_lattice
+@settings(max_examples=25)
+@given(seed=st.integers(0, 2**32), traces=batches)
+@example(seed=0, traces=[(0, True), (0, False), (3, True), (3, False)])
+def test_ctc_equals_its_step_by_step_reference(seed, traces):
+    weights, inputs, embedding = random_tensors(seed)
+
+    def controller(seen, *frame):
+        verdict = numpy_controller(weights, [seen])(0, *frame)
+        return verdict._replace(op=verdict.op * SHARES)
+
+    expected = [
+        oracles.ctc_probability(
+            controller, inputs[:, row], embedding[row], STATE, *trace, DEPTH, STEPS
+        )
+        for row, trace in enumerate(traces)
+    ]
+    loss, _ = compiled("ctc")([weights, inputs, embedding], traces)
+    np.testing.assert_allclose(loss, -np.log(expected), rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", [*LATTICES, "ctc"])
 @settings(max_examples=10)
 @given(seed=st.integers(0, 2**32), traces=batches)
 def test_gradients_match_finite_differences(name, seed, traces):

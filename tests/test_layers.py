@@ -17,6 +17,8 @@ CASES = {
     "encoder": (lambda: ObservationEncoder(SPEC, units=6), OBSERVATIONS),
     "one-hot": (lambda: ObservationEncoder(SPEC, num_layers=0, one_hot=True), OBSERVATIONS),
     "grid": (lambda: GridEncoder(filters=3), RNG.normal(size=(5, 3, 4, 2)).astype(np.float32)),
+    "markers": (lambda: GridEncoder(markers=[1]), RNG.normal(size=(5, 3, 4, 2)).astype(np.float32)),
+    "no detail": (lambda: ObservationEncoder(SPEC, markers=[[1]], detail=False), OBSERVATIONS),
     "controller": (lambda: Controller(SPEC, units=4), ENCODED),
     "paper": (lambda: Controller(SPEC, units=4, **PAPER_STYLE), ENCODED),
     "cell": (lambda: StackCell(Controller(SPEC, units=4), max_depth=3), ENCODED),

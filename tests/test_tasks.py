@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from reverse_task import Reverse
 
 import tfds_builders  # noqa: F401
 from npl_tf import RETURN, Addition, Expression, InputError, Limits, Spec, check_task, make_splits
-from npl_tf.cli.common import TASK_NAMES
+from npl_tf.cli.tasks import TASK_NAMES
 from npl_tf.tasks import BUILT_IN
 from npl_tf.tasks.demonstrations import demonstrate, unseen_problems
 from npl_tf.traces.examples import as_examples, name_of
@@ -157,11 +157,35 @@ def test_infix_keeps_its_value_or_is_refused(text):
     assert bracketed.count("(") == text.count("+") + text.count("*")
 
 
+def _larger(texts):
+    return st.tuples(texts, st.sampled_from("+-*/"), texts).map("".join) | texts.map("({})".format)
+
+
+def _spell(text, neighbours, node, parent):
+    left, right, up = neighbours[node]
+    assert up == parent
+    if left == right == node:
+        return text[node]
+    return f"({text[node].join(_spell(text, neighbours, child, node) for child in (left, right))})"
+
+
 @given(st.integers(0, 40), st.integers(0, 100))
 def test_sampled_trees_have_their_depth_and_parse_to_themselves(depth, seed):
     tree = Expression().sample(np.random.default_rng(seed), depth)
     assert max(itertools.accumulate((t == "(") - (t == ")") for t in tree)) == depth
     assert Expression().parse([tree]) == tree
+
+
+@settings(max_examples=30)
+@given(
+    st.lists(st.recursive(st.sampled_from("123"), _larger, max_leaves=20), min_size=1, max_size=4)
+)
+def test_the_worlds_tree_of_infix_is_the_one_that_parse_brackets(texts):
+    tree = Expression().lay_out(tf.constant(texts), 256, 256)
+    for text, neighbours, root in zip(
+        texts, tree.neighbours.numpy(), tree.cursor.numpy(), strict=True
+    ):
+        assert _spell(text, neighbours, root, root) == Expression().parse([text])
 
 
 @pytest.mark.parametrize(

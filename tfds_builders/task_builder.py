@@ -1,5 +1,6 @@
 """The TFDS builder that every task's dataset shares. It generates; it never downloads."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,14 +20,19 @@ CITATION = """@inproceedings{li2017neural,
 
 
 class TaskConfig(tfds.core.BuilderConfig):
-    """One draw of a task's splits. Its name holds every parameter, as TFDS caches by name."""
+    """One draw of a task's splits. Its name holds every parameter, as TFDS caches by name.
 
-    def __init__(self, *, traces: int, annotated: int, seed: int = 0) -> None:
+    `task` is for a dataset whose task has settings, such as `NanoCraft(partial=True)`.
+    """
+
+    def __init__(self, *, traces: int, annotated: int, seed: int = 0, task: Any = None) -> None:
+        settings = dataclasses.asdict(task) if task else {}
+        settings |= {"traces": traces, "annotated": annotated, "seed": seed}
         super().__init__(
-            name=f"traces{traces}_annotated{annotated}_seed{seed}",
+            name="_".join(f"{key}{value}".lower() for key, value in settings.items()),
             description=f"{traces} training traces, of which {annotated} show their calls.",
         )
-        self.traces, self.annotated, self.seed = traces, annotated, seed
+        self.traces, self.annotated, self.seed, self.task = traces, annotated, seed, task
 
 
 class _LocalInfo(tfds.core.DatasetInfo):
@@ -39,12 +45,16 @@ class TaskBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
 
     TASK: Task
 
+    @property
+    def task(self) -> Task:
+        return self.builder_config.task or self.TASK
+
     def download_and_prepare(self, *, download_config: Any = None, **options: Any) -> None:
         config = (download_config or tfds.download.DownloadConfig()).replace(try_download_gcs=False)
         super().download_and_prepare(download_config=config, **options)
 
     def _info(self) -> tfds.core.DatasetInfo:
-        spec = self.TASK.spec
+        spec = self.task.spec
         features = {
             "observations": tfds.features.Tensor(
                 shape=(None, spec.observation_size), dtype=np.float32
@@ -65,7 +75,7 @@ class TaskBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
         config = self.builder_config
         splits = make_splits(
-            self.TASK, seed=config.seed, traces=config.traces, annotated=config.annotated
+            self.task, seed=config.seed, traces=config.traces, annotated=config.annotated
         )
         return {name: self._generate_examples(examples) for name, examples in splits.items()}
 

@@ -11,7 +11,7 @@ from absl import app, flags
 from absl.flags import argparse_flags
 
 import npl_tf
-from npl_tf.cli import check, data, evaluate, parse, run, show, train
+from npl_tf.cli import check, data, evaluate, export, parse, reproduce, run, show, train
 from npl_tf.cli.common import say
 from npl_tf.cli.environment import configure_tensorflow
 from npl_tf.errors import InputError, TrainingError
@@ -22,8 +22,10 @@ _COMMANDS = {
     "eval": evaluate,
     "parse": parse,
     "show": show,
+    "export": export,
     "data": data,
     "check": check,
+    "reproduce": reproduce,
 }
 
 
@@ -55,7 +57,8 @@ def _parse_flags(argv: list[str]) -> argparse.Namespace:
 def _run(options: argparse.Namespace) -> int:
     configure_tensorflow()
     logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    for name in ("absl", "matplotlib"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     logger = logging.getLogger("npl_tf")
     logger.handlers, logger.propagate = [_Messages()], False

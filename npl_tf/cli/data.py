@@ -3,12 +3,12 @@
 import argparse
 
 import npl_tf
-from npl_tf.cli import common
+from npl_tf.cli import common, tasks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("task", metavar="TASK", help=common.TASK_HELP)
+    add("task", metavar="TASK", help=tasks.TASK_HELP)
     add("--out", metavar="FILE", help="write here, not to stdout; .gz compresses")
     common.add_data_arguments(parser)
     which = parser.add_mutually_exclusive_group()
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
-    task = common.find_task(options.task)
+    task = tasks.find_task(options.task, options.set)
 
     from npl_tf.tasks.demonstrations import make_examples, make_split, unseen_problems
 

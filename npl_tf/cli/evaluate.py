@@ -6,8 +6,9 @@ import json
 from typing import TYPE_CHECKING, Any
 
 import npl_tf
-from npl_tf.cli import common
+from npl_tf.cli import common, tasks
 from npl_tf.errors import InputError
+from npl_tf.text import printable
 
 if TYPE_CHECKING:
     from npl_tf.model import NPL
@@ -39,22 +40,22 @@ def main(options: argparse.Namespace) -> None:
         }
         notes = evaluation.divergences
     else:
-        results, notes = _on_new_problems(options, model, record.get("settings", {})), []
+        results, notes = _on_new_problems(options, model, record), []
     if options.json:
         print(json.dumps(results))
         return
     for name, value in results.items():
         print(f"{name:<11} {'-' if value is None else round(value, 6)}")
     for note in notes:
-        print(common.printable(note))
+        print(printable(note))
 
 
 def _on_new_problems(
-    options: argparse.Namespace, model: "NPL", settings: dict[str, Any]
+    options: argparse.Namespace, model: "NPL", record: dict[str, Any]
 ) -> dict[str, Any]:
     from npl_tf.tasks.demonstrations import unseen_problems
 
-    task = common.task_of(model, options.task)
+    task, settings = tasks.task_of(model, options.task, record), record.get("settings", {})
     size = task.test_sizes[-1] if options.size is None else options.size
     problems = unseen_problems(
         task,

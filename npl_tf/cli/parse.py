@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import npl_tf
 from npl_tf.cli import common
+from npl_tf.text import printable
 
 if TYPE_CHECKING:
     from npl_tf.traces.trace import Trace
@@ -51,4 +52,4 @@ def main(options: argparse.Namespace) -> None:
     else:
         collections.deque(parsed(), maxlen=0)
     for confidence, name in heapq.nsmallest(options.least_sure or 0, doubts, lambda pair: pair[0]):
-        print(f"{confidence:.6f}\t{common.printable(name)}")
+        print(f"{confidence:.6f}\t{printable(name)}")

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 import npl_tf
-from npl_tf.cli import common
+from npl_tf.cli import common, tasks
 from npl_tf.errors import InputError
 from npl_tf.traces.trace import outline
 
@@ -12,7 +12,12 @@ from npl_tf.traces.trace import outline
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="DIR", help=common.MODEL_HELP)
-    add("words", nargs="+", metavar="PROBLEM", help='such as 48 25, or "(1+2)*3"; - reads stdin')
+    add(
+        "words",
+        nargs="+",
+        metavar="PROBLEM",
+        help='such as 48 25, "(1+2)*3" or red wood 1 2 3 4; - reads stdin',
+    )
     add("--trace", action="store_true", help="show the call tree before the answer")
     add("--max-steps", type=common.at_least(1), metavar="N", help="in place of the task's limit")
     add("--max-depth", type=common.at_least(1), metavar="N", help="the most frames on the stack")
@@ -20,13 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
-    model, _ = common.open_model(options.model)
-    task = common.task_of(model, options.task)
+    model, record = common.open_model(options.model)
+    task = tasks.task_of(model, options.task, record)
     problem = task.parse(sys.stdin.read().split() if options.words == ["-"] else options.words)
     depth = {"max_depth": options.max_depth} if options.max_depth else {}
     (run,) = npl_tf.solve(model, task, [problem], max_steps=options.max_steps, **depth)
+    actions = npl_tf.Codec(task.spec).decode_actions(run.actions)
     if options.trace:
-        actions = npl_tf.Codec(task.spec).decode_actions(run.actions)
         print("\n".join(outline(task.spec.programs[0].name, actions)))
     if run.status != npl_tf.Status.DONE:
         flag = "--max-steps" if run.status == npl_tf.Status.OUT_OF_STEPS else "--max-depth"
@@ -34,4 +39,4 @@ def main(options: argparse.Namespace) -> None:
             f"no answer: {run.status} after {len(run.actions):,} steps; "
             f"look at it with --trace, or raise {flag}"
         )
-    print(run.answer)
+    print(task.describe(problem, actions, run.answer))

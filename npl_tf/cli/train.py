@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 import npl_tf
-from npl_tf.cli import common
+from npl_tf.cli import common, tasks
 from npl_tf.errors import InputError
 from npl_tf.run_folder import RunFolder
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, at_least = parser.add_argument, common.at_least
-    add("source", metavar="TASK|FILE", help=f"a trace file, or {common.TASK_HELP}")
+    add("source", metavar="TASK|FILE", help=f"a trace file, or {tasks.TASK_HELP}")
     add("--out", required=True, metavar="DIR", help="the run folder; a stopped run there resumes")
     add("--overwrite", action="store_true", help="replace the model that is in DIR")
     add("--seed", type=at_least(0), default=0, metavar="N", help="fixes weights and batches")
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="read a file's field as a category or as a quantity",
     )
     add("--preset", choices=["default", "paper"], default="default", help="sizes and schedule")
+    add("--lattice", choices=["linear", "paper", "ctc"], help="in place of the preset's")
     add("--steps", type=at_least(1), metavar="N", help="train for one round of about N steps")
     add("--learning-rate", type=float, metavar="R", help="in place of the preset's")
     add("--max-depth", type=at_least(1), metavar="L", help="the lattice's frames")
@@ -55,9 +56,9 @@ def main(options: argparse.Namespace) -> int:
         max_depth=options.max_depth,
         max_transitions=options.max_transitions,
         checkpoint=folder.checkpoint,
-        may_be_noisy=not common.is_task(options.source),
+        may_be_noisy=not tasks.is_task(options.source),
     )
-    _describe(recipe, inferred=not common.is_task(options.source))
+    _describe(recipe, inferred=not tasks.is_task(options.source))
     folder.path.mkdir(parents=True, exist_ok=True)
     model = recipe.build_model()
     with tqdm(initial=recipe.steps_done, total=recipe.round_end, unit=" steps") as bar:
@@ -86,18 +87,18 @@ def main(options: argparse.Namespace) -> int:
 def _read_data(options: argparse.Namespace) -> "Data":
     from npl_tf.traces.preparation import Data, prepare
 
-    if common.is_task(options.source):
+    if tasks.is_task(options.source):
         if options.kind:
             raise InputError("--kind is for trace files; a task's Spec says its kinds")
-        task = common.find_task(options.source)
+        task = tasks.find_task(options.source, options.set)
         splits = npl_tf.make_splits(
             task, seed=options.data_seed, traces=options.traces, annotated=options.annotated
         )
         return Data(task.spec, splits["train"], splits["validation"])
     if not Path(options.source).exists():
-        raise InputError(f"{options.source} is neither a file nor a task ({common.TASK_HELP})")
-    if options.traces is not None or options.annotated is not None:
-        raise InputError("--traces and --annotated are for tasks; a file is used whole")
+        raise InputError(f"{options.source} is neither a file nor a task ({tasks.TASK_HELP})")
+    if options.traces is not None or options.annotated is not None or options.set:
+        raise InputError("--traces, --annotated and --set are for tasks; a file is used whole")
     if not all("=" in kind for kind in options.kind):
         raise InputError("--kind takes FIELD=category or FIELD=quantity")
     kinds = dict(kind.rsplit("=", 1) for kind in options.kind)
@@ -111,6 +112,8 @@ def _preset(options: argparse.Namespace) -> "Preset":
     preset = npl_tf.PAPER if options.preset == "paper" else npl_tf.DEFAULT
     if options.learning_rate is not None:
         preset = dataclasses.replace(preset, learning_rate=options.learning_rate)
+    if options.lattice:
+        preset = dataclasses.replace(preset, model={**preset.model, "lattice": options.lattice})
     return preset.with_steps(options.steps) if options.steps else preset
 
 

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from npl_tf.decoding.habit_charges import HabitCharges
 from npl_tf.layers.choices import Choices
 from npl_tf.losses.arcs import LOG_ZERO
 from npl_tf.model import NPL
-from npl_tf.traces.style import EDGE, first_program_name, num_names, penalty_tables
+from npl_tf.traces.style import EDGE, first_program_name, habits_in, num_names, penalty_tables
 from npl_tf.traces.trace import OP, PAD, POP, PUSH
 
 BEAM = 4
@@ -32,8 +33,11 @@ class Hypotheses(NamedTuple):
     score: tf.Tensor  # log-probability less penalties, against the best at the last operation
     log_mass: tf.Tensor  # the same, summed over the hypotheses merged into this one
     frame: tf.Tensor  # [..., embedding + state]
-    label: tf.Tensor  # int32 [..., 2]: the running program, and a hash of all open calls
+    label: (
+        tf.Tensor
+    )  # int32 [..., 3]: the running program, a hash of all open calls, its habits' number
     previous: tf.Tensor  # int32: the name of the running program's last action
+    previous_number: tf.Tensor  # int32: that action's number in the habits
     level: tf.Tensor  # int32: the number of callers
     places: tf.Tensor  # int32 [..., max_depth]: where each caller's frame is kept
     calls: tf.Tensor  # int32: since the last operation
@@ -64,6 +68,7 @@ def search(
     choices, batch = controller.choices, programs.shape[0]
     projected = controller.project(model.encoder(observations))
     contexts, penalties = penalty_tables(model.style, model.spec, penalty)
+    habits = HabitCharges(habits_in(model.style), choices, penalty)
     first_program = first_program_name(model.spec)
     rows = tf.tile(tf.range(batch)[:, None], [1, BEAM])
 
@@ -76,6 +81,7 @@ def search(
         seen = tf.gather_nd(projected, tf.repeat(here, BEAM, axis=0))
         state = controller.advance(seen, embedding, frames[:, -controller.state_size :])
         log_probs = tf.reshape(controller.log_probs(state), [batch, BEAM, -1])
+        log_probs -= habits.charges(beam.label[..., 2], beam.previous_number)
         frame = tf.reshape(tf.concat([embedding, state], axis=1), beam.frame.shape)
         beam = beam._replace(frame=frame)
         source = step * BEAM + tf.tile(tf.range(BEAM)[None, :, None], [batch, 1, 1])
@@ -92,6 +98,7 @@ def search(
             score=beam.score + gain,
             log_mass=beam.log_mass + gain,
             previous=name,
+            previous_number=tf.tile(habits.number(target), [1, BEAM]),
             calls=tf.zeros_like(beam.calls),
             link=tf.concat([source, tf.tile(target, [1, BEAM, 1])], axis=-1),
         )
@@ -120,7 +127,9 @@ def search(
         callee = tf.pad(
             controller.embed_call(actions), [[0, 0], [0, 0], [0, controller.state_size]]
         )
-        callee_label = tf.stack([actions[..., 1], _hash(old.label[..., 1], actions)], axis=-1)
+        callee_label = tf.stack(
+            [actions[..., 1], _hash(old.label[..., 1], actions), habits.number(actions)], axis=-1
+        )
         floor = tf.maximum(pool.score[:, :1] - _MARGIN, pool.score[:, -1:])
         alive = (score > tf.maximum(floor, LOG_ZERO / 2)) & (kind != PAD)
         moved = Hypotheses(
@@ -129,6 +138,9 @@ def search(
             frame=tf.where(pushed[..., None], callee, tf.gather_nd(kept_frames, address)),
             label=tf.where(pushed[..., None], callee_label, tf.gather_nd(kept_labels, address)),
             previous=tf.where(pushed, EDGE, first_program + old.label[..., 0]),
+            previous_number=tf.where(
+                pushed, habits.number(tf.zeros_like(actions)), old.label[..., 2]
+            ),
             level=level,
             places=old.places,
             calls=old.calls + tf.cast(pushed, tf.int32),
@@ -153,7 +165,9 @@ def search(
             too_deep=loop.too_deep | tf.reduce_any(alive & (level == max_depth - 1), axis=1),
         )
 
-    start = _start(model, controller.embed_program(programs), programs, max_steps, max_depth)
+    start = _start(
+        model, habits, controller.embed_program(programs), programs, max_steps, max_depth
+    )
     _, end = tf.while_loop(
         lambda _, loop: ~tf.reduce_all(loop.complete),
         body,
@@ -174,7 +188,7 @@ class _Loop(NamedTuple):
     beam: Hypotheses
     pool: Hypotheses  # sorted, the best first
     frames: tf.Tensor  # [batch, level, place, embedding + state]
-    labels: tf.Tensor  # int32 [batch, level, place, 2]
+    labels: tf.Tensor  # int32 [batch, level, place, 3]
     record: tf.TensorArray  # the beam's links at each step
     position: tf.Tensor  # int32 [batch]: operations done
     log_prob: tf.Tensor
@@ -183,18 +197,25 @@ class _Loop(NamedTuple):
 
 
 def _start(
-    model: NPL, embedding: tf.Tensor, programs: tf.Tensor, max_steps: int, max_depth: int
+    model: NPL,
+    habits: HabitCharges,
+    embedding: tf.Tensor,
+    programs: tf.Tensor,
+    max_steps: int,
+    max_depth: int,
 ) -> _Loop:
     batch = programs.shape[0]
     zeros = tf.zeros([batch, BEAM], tf.int32)
     score = tf.tile([[0.0] + [LOG_ZERO] * (BEAM - 1)], [batch, 1])
     frame = tf.pad(embedding, [[0, 0], [0, model.controller.state_size]])
+    top_level = programs[:, None, None] * tf.one_hot(zeros + 1, model.spec.action_size, 1, 0)
     beam = Hypotheses(
         score=score,
         log_mass=score,
         frame=tf.tile(frame[:, None], [1, BEAM, 1]),
-        label=tf.stack([zeros + programs[:, None], zeros + 1], axis=-1),
+        label=tf.stack([zeros + programs[:, None], zeros + 1, habits.number(top_level)], axis=-1),
         previous=zeros + EDGE,
+        previous_number=habits.number(tf.zeros_like(top_level)),
         level=zeros,
         places=tf.zeros([batch, BEAM, max_depth], tf.int32),
         calls=zeros,
@@ -204,7 +225,7 @@ def _start(
         beam=beam,
         pool=beam._replace(score=tf.fill([batch, BEAM], LOG_ZERO)),
         frames=tf.zeros([batch, max_depth, _PLACES, frame.shape[1]]),
-        labels=tf.zeros([batch, max_depth, _PLACES, 2], tf.int32),
+        labels=tf.zeros([batch, max_depth, _PLACES, 3], tf.int32),
         record=tf.TensorArray(tf.int32, max_steps, element_shape=beam.link.shape),
         position=zeros[:, 0],
         log_prob=tf.zeros([batch]),

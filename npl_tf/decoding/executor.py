@@ -136,7 +136,7 @@ class Executor:
         return None
 
     def _make_room(self) -> None:
-        room = self._stack.callers.shape[1] - 1
+        room = self._stack.max_depth
         if room < self._max_depth and max(map(len, self.calls)) > room:
             extra = min(4 * room, self._max_depth) - room
             callers = tf.pad(self._stack.callers, [[0, 0], [0, extra], [0, 0]])
@@ -151,7 +151,7 @@ class Executor:
             limits = tf.fill(waiting.shape, _STEPS_PER_CALL)
             actions, _, after = run_greedy(
                 model,
-                _UntilOperation(),
+                UntilOperation(),
                 (rows, waiting),
                 Stack(*stack),
                 limits,
@@ -170,7 +170,7 @@ class Executor:
         )
 
 
-class _UntilOperation(World):
+class UntilOperation(World):
     """Shows one observation, and stops the run after its first operation."""
 
     def observe(self, state: Any) -> tf.Tensor:

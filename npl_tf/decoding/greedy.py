@@ -40,7 +40,7 @@ def run_greedy(
     state: State,
     stack: Stack,
     step_limits: tf.Tensor,
-    max_steps: int,
+    max_steps: int | tf.Tensor,
     noise: tf.Tensor | None = None,
 ) -> tuple[tf.Tensor, State, Stack]:
     """The loop itself, for use inside a `tf.function`.
@@ -51,7 +51,7 @@ def run_greedy(
         stack: The call stacks to start from.
         step_limits: int32 `[batch]`, each at most `max_steps`.
         max_steps: The length of the record of actions.
-        noise: `[batch, choice]`, added to the log-probabilities before each choice.
+        noise: `[batch, choice]`, added to the logits before each choice.
 
     Returns:
         The actions `[batch, max_steps, action]`, and the worlds and stacks afterwards.
@@ -59,24 +59,28 @@ def run_greedy(
     controller = model.controller.bind()
 
     def running(step: tf.Tensor, state: State, stack: Stack) -> tf.Tensor:
-        return (step < step_limits) & tf.logical_not(world.exhausted(state)) & stack.can_step()
+        active, exhausted = (step < step_limits) & stack.can_step(), world.exhausted(state)
+        return active if exhausted is False else active & tf.logical_not(exhausted)
 
-    def body(step: tf.Tensor, state: State, stack: Stack, record: tf.TensorArray) -> Any:
+    def choose(logits: tf.Tensor) -> tf.Tensor:
+        return controller.choices.greedy(logits if noise is None else logits + noise)
+
+    def body(
+        step: tf.Tensor, active: tf.Tensor, state: State, stack: Stack, record: tf.TensorArray
+    ) -> Any:
         projected = controller.project(model.encoder(world.observe(state)))
-
-        def choose(log_probs: tf.Tensor) -> tf.Tensor:
-            return controller.choices.greedy(log_probs if noise is None else log_probs + noise)
-
-        active = running(step, state, stack)
         actions, _, stack = step_stack(controller, projected, stack, active, choose)
-        return step + 1, world.perform(state, actions), stack, record.write(step, actions)
+        state, record = world.perform(state, actions), record.write(step, actions)
+        return step + 1, running(step + 1, state, stack), state, stack, record
 
     shape = [step_limits.shape[0], model.spec.action_size]
-    _, state, stack, record = tf.while_loop(
-        lambda *loop: tf.reduce_any(running(*loop[:3])),
+    record = tf.TensorArray(tf.int32, max_steps, element_shape=shape)
+    # Writing a row settles the batch's size, even if no run takes a step.
+    record = record.write(0, tf.zeros([tf.size(step_limits), shape[1]], tf.int32))
+    *_, state, stack, record = tf.while_loop(
+        lambda _, active, *__: tf.reduce_any(active),
         body,
-        (0, state, stack, tf.TensorArray(tf.int32, max_steps, element_shape=shape)),
-        maximum_iterations=max_steps,
+        (0, running(tf.constant(0), state, stack), state, stack, record),
     )
     return tf.transpose(record.stack(), [1, 0, 2]), state, stack
 

@@ -43,6 +43,33 @@ class Choices:
         self._membership = np.repeat(np.eye(len(sizes), dtype=np.float32), sizes, axis=0)
         values_per_program = self._slot_size[PUSH, : self.num_programs].sum(axis=-1)
         self._owners = np.repeat(np.eye(self.num_programs), values_per_program, axis=1)
+        self._tabulate(sizes, most_names)
+
+    def _tabulate(self, sizes: list[int], most_names: int) -> None:
+        """Look-ups between actions and columns. Without XLA, each operation saved is time saved."""
+        softmaxes = np.repeat(np.arange(len(sizes)), sizes)
+        self._ranks = np.concatenate([np.arange(size, dtype=np.int32) for size in sizes])
+        # The mask of an unused slot allows column 0 alone, whose rank is 0.
+        self._masks = np.vstack([self._membership.T > 0, np.arange(self.size) == 0])
+        self._name_masks = np.vstack(
+            [self._masks[softmaxes[self._name_start[[OP, PUSH]]]], np.arange(self.size) == POP - OP]
+        )
+        # By a name's column. A return has no name, so its kind's column stands in.
+        self._heads = np.tile(np.array([POP, 0], np.int32), (self.size, 1))
+        self._slot_masks = np.full((self.size, self.num_slots), len(sizes), np.int32)
+        # By kind and name: what `columns` adds to an action.
+        offsets = np.full((POP + 1, most_names, 2 + self.num_slots), -self.size, np.int32)
+        offsets[..., 0] = -OP
+        for kind in (OP, PUSH):
+            offsets[kind, :, 1] = self._name_start[kind]
+            for name in range(self._name_size[kind]):
+                column, used = self.name_column(kind, name), self._slot_size[kind, name] > 0
+                starts = self._slot_start[kind, name, used]
+                self._heads[column] = kind, name
+                self._slot_masks[column, used] = softmaxes[starts]
+                offsets[kind, name, 2:][used] = starts
+        self._offsets = offsets.reshape(-1, 2 + self.num_slots)
+        self._strides = np.array([most_names, 1] + [0] * self.num_slots, np.int32)
 
     def log_softmax(self, logits: tf.Tensor) -> tf.Tensor:
         """Normalises every softmax of `[rows, choice]` at once."""
@@ -56,6 +83,12 @@ class Choices:
 
     def of_programs(self, log_probs: tf.Tensor) -> tf.Tensor:
         return log_probs[..., self.call_start : self.call_start + self.num_programs]
+
+    def name_column(self, kind: int, name: int) -> int:
+        return POP - OP if kind == POP else self._name_start[kind] + name
+
+    def slot_columns(self, kind: int, name: int, slot: int) -> np.ndarray:
+        return self._slot_start[kind, name, slot] + np.arange(self._slot_size[kind, name, slot])
 
     def slots(self, kinds: tf.Tensor, names: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The first column and the size of each slot of some actions, `[..., slot]`."""
@@ -75,19 +108,18 @@ class Choices:
         nearest = tf.concat([kinds[..., None], names[..., None], args], axis=-1)
         return tf.reduce_all(actions == nearest, axis=-1)
 
+    def columns(self, actions: tf.Tensor) -> tf.Tensor:
+        """The column that each number of an action picks, or a negative one if it picks none."""
+        return tf.gather(self._offsets, tf.reduce_sum(actions * self._strides, axis=-1)) + actions
+
     def multi_hot(self, actions: tf.Tensor, dtype: str) -> tf.Tensor:
         """`[..., action]` to `[..., choice]`: ones at an action's columns, none for padding."""
-        kinds, names = actions[..., 0], actions[..., 1]
-        named = (kinds == OP) | (kinds == PUSH)
-        columns = [
-            tf.where(kinds == PAD, -1, kinds - OP),
-            tf.where(named, tf.gather(self._name_start, kinds) + names, -1),
-        ]
-        starts, sizes = self.slots(kinds, names)
-        for slot in range(self.num_slots):
-            used = sizes[..., slot] > 0
-            columns.append(tf.where(used, starts[..., slot] + actions[..., 2 + slot], -1))
-        return tf.add_n([tf.one_hot(column, self.size, dtype=dtype) for column in columns])
+        return _ones_at(self.columns(actions), self.size, dtype)
+
+    def call_hot(self, actions: tf.Tensor, dtype: str) -> tf.Tensor:
+        """The `call` columns of `multi_hot`."""
+        columns = self.columns(actions)[..., 1 : 2 + self.num_program_slots] - self.call_start
+        return _ones_at(columns, self.size - self.call_start, dtype)
 
     def select(self, log_probs: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
         """The log-probability of each action, arguments included; zero for padding."""
@@ -102,21 +134,27 @@ class Choices:
         owners = programs @ tf.constant(self._owners, log_probs.dtype)
         return tf.concat([programs, owners * values], axis=-1)
 
-    def greedy(self, log_probs: tf.Tensor) -> tf.Tensor:
-        """`[rows, choice]` to `[rows, action]`: the likeliest kind, then name, then arguments."""
-        kinds = tf.argmax(log_probs[:, :3], axis=-1, output_type=tf.int32) + OP
-        names = self._best(
-            log_probs, tf.gather(self._name_start, kinds), tf.gather(self._name_size, kinds)
-        )
-        args = self._best(log_probs[:, None], *self.slots(kinds, names))
-        return tf.concat([kinds[:, None], names[:, None], args], axis=-1)
+    def greedy(self, scores: tf.Tensor) -> tf.Tensor:
+        """The likeliest kind, then name, then arguments, from logits or log-probabilities.
+
+        `[rows, choice]` to `[rows, action]`.
+        """
+
+        def best(scores: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
+            return tf.argmax(tf.where(allowed, scores, scores.dtype.min), -1, tf.int32)
+
+        kind = tf.argmax(scores[:, :3], -1, tf.int32)
+        name = best(scores, tf.gather(self._name_masks, kind))
+        columns = best(scores[:, None], tf.gather(self._masks, tf.gather(self._slot_masks, name)))
+        return tf.concat([tf.gather(self._heads, name), tf.gather(self._ranks, columns)], axis=1)
 
     def within(self, starts: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
         """Marks the columns of one softmax each: `[...]` to `[..., choice]`."""
         offsets = tf.range(self.size) - starts[..., None]
         return (offsets >= 0) & (offsets < sizes[..., None])
 
-    def _best(self, log_probs: tf.Tensor, starts: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
-        candidates = tf.where(self.within(starts, sizes), log_probs, log_probs.dtype.min)
-        best = tf.argmax(candidates, axis=-1, output_type=tf.int32)
-        return tf.where(sizes > 0, best - starts, 0)
+
+def _ones_at(columns: tf.Tensor, size: int, dtype: str) -> tf.Tensor:
+    return tf.add_n(
+        [tf.one_hot(column, size, dtype=dtype) for column in tf.unstack(columns, axis=-1)]
+    )

@@ -173,11 +173,13 @@ class BoundController:
             after += [cell, signal]
         return tf.concat(after, axis=1)
 
-    def log_probs(self, state: tf.Tensor) -> tf.Tensor:
+    def logits(self, state: tf.Tensor) -> tf.Tensor:
         """`[rows, state]` to `[rows, choice]`."""
         output = state[:, -self._units :]
-        logits = output @ self._weights["output_kernel"] + self._weights["output_bias"]
-        return self.choices.log_softmax(logits)
+        return output @ self._weights["output_kernel"] + self._weights["output_bias"]
+
+    def log_probs(self, state: tf.Tensor) -> tf.Tensor:
+        return self.choices.log_softmax(self.logits(state))
 
     def embed_program(self, programs: tf.Tensor) -> tf.Tensor:
         """The embedding of top-level programs, which have no arguments."""
@@ -187,8 +189,7 @@ class BoundController:
     def embed_call(self, actions: tf.Tensor) -> tf.Tensor:
         """The embedding of what PUSH actions call: `[..., action]` to `[..., embedding]`."""
         embeddings = self._weights["embeddings"]
-        columns = self.choices.multi_hot(actions, embeddings.dtype)
-        return columns[..., self.choices.call_start :] @ embeddings
+        return self.choices.call_hot(actions, embeddings.dtype) @ embeddings
 
     def embed_expected_call(self, log_probs: tf.Tensor) -> tf.Tensor:
         return self.choices.expected_call(log_probs) @ self._weights["embeddings"]

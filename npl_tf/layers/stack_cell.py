@@ -7,24 +7,30 @@ import keras
 import tensorflow as tf
 
 from npl_tf.layers.controller import BoundController, Controller
-from npl_tf.traces.trace import PAD, POP, PUSH
+from npl_tf.traces.trace import PAD, PUSH
+
+_DEPTH_CHANGES = (0, 0, 1, -1)  # by kind of action
 
 
 class Stack(NamedTuple):
     """The call stacks of a batch of runs. A frame is a program's embedding, then its state."""
 
     top: tf.Tensor  # [batch, frame]
-    callers: tf.Tensor  # [batch, max_depth + 1, frame], the outermost first
+    callers: tf.Tensor  # [batch, max_depth + 2, frame], by depth; the first and last are spare
     depth: tf.Tensor  # int32 [batch]: frames in use. 0 has ended; above max_depth has overflowed.
 
+    @property
+    def max_depth(self) -> Any:
+        return (self.callers.shape[1] or tf.shape(self.callers)[1]) - 2
+
     def can_step(self) -> tf.Tensor:
-        return (self.depth > 0) & (self.depth < tf.shape(self.callers)[1])
+        return (self.depth > 0) & (self.depth <= self.max_depth)
 
 
 def new_stack(controller: BoundController, programs: tf.Tensor, max_depth: int) -> Stack:
     """Stacks that hold one new frame each, of `programs` `[batch]`."""
     top = _new_frame(controller, controller.embed_program(programs))
-    callers = tf.zeros([tf.shape(top)[0], max_depth + 1, top.shape[1]], top.dtype)
+    callers = tf.zeros([tf.shape(top)[0], max_depth + 2, top.shape[1]], top.dtype)
     return Stack(top, callers, tf.ones_like(programs))
 
 
@@ -32,41 +38,33 @@ def step_stack(
     controller: BoundController,
     projected: tf.Tensor,
     stack: Stack,
-    active: tf.Tensor | bool = True,
+    active: tf.Tensor | None = None,
     choose: Callable[[tf.Tensor], tf.Tensor] | None = None,
 ) -> tuple[tf.Tensor, tf.Tensor, Stack]:
     """Takes one action a run, in time that does not depend on the stack's depth.
 
-    Runs that are not `active`, have ended or have overflowed stay as they are, and get a PAD.
+    Runs that are not `active` stay as they are, and get a PAD. By default, those are active that
+    `can_step`; no other may be.
 
     Returns:
-        The actions `[batch, action]`, greedy unless `choose` picks them from `log_probs`;
-        `log_probs`; and the new stacks.
+        The actions `[batch, action]`, greedy unless `choose` picks them from the logits;
+        the logits; and the new stacks.
     """
-    embedding, state = (
-        stack.top[:, : -controller.state_size],
-        stack.top[:, -controller.state_size :],
-    )
+    embedding, state = tf.split(stack.top, [-1, controller.state_size], axis=1)
     state = controller.advance(projected, embedding, state)
-    log_probs = controller.log_probs(state)
-    actions = (choose or controller.choices.greedy)(log_probs)
-    active &= stack.can_step()
-    actions = tf.where(active[:, None], actions, PAD)
+    logits = controller.logits(state)
+    actions = (choose or controller.choices.greedy)(logits)
+    actions = tf.where((stack.can_step() if active is None else active)[:, None], actions, PAD)
     kinds = actions[:, :1]
-
-    def place(depth: tf.Tensor) -> tf.Tensor:
-        level = tf.maximum(depth - 1, 0)
-        return tf.stack([tf.range(tf.shape(depth)[0]), level], axis=1)
+    depth = stack.depth + tf.gather(_DEPTH_CHANGES, actions[:, 0])
+    rows = tf.range(tf.size(depth))
 
     # The top frame is always written to its own free place, which a PUSH thereby keeps.
     top = tf.where(kinds == PAD, stack.top, tf.concat([embedding, state], axis=1))
-    callers = tf.tensor_scatter_nd_update(stack.callers, place(stack.depth), top)
-    depth = (
-        stack.depth + tf.cast(kinds == PUSH, tf.int32)[:, 0] - tf.cast(kinds == POP, tf.int32)[:, 0]
-    )
+    callers = tf.tensor_scatter_nd_update(stack.callers, tf.stack([rows, stack.depth], 1), top)
     callee = _new_frame(controller, controller.embed_call(actions))
-    top = tf.where(kinds == PUSH, callee, tf.gather_nd(callers, place(depth)))
-    return actions, log_probs, Stack(top, callers, depth)
+    top = tf.where(kinds == PUSH, callee, tf.gather_nd(callers, tf.stack([rows, depth], 1)))
+    return actions, logits, Stack(top, callers, depth)
 
 
 def _new_frame(controller: BoundController, embedding: tf.Tensor) -> tf.Tensor:
@@ -112,10 +110,12 @@ class StackCell(keras.layers.Layer):
         if stack is None:
             stack = new_stack(controller, tf.zeros(tf.shape(encoded)[:1], tf.int32), self.max_depth)
         choose = None if actions is None else lambda _: actions
-        taken, log_probs, stack = step_stack(
+        taken, logits, stack = step_stack(
             controller, controller.project(encoded), Stack(*stack), choose=choose
         )
-        return taken if actions is None else controller.choices.select(log_probs, taken), stack
+        if actions is None:
+            return taken, stack
+        return controller.choices.select(controller.choices.log_softmax(logits), taken), stack
 
     def get_config(self) -> dict[str, Any]:
         controller = keras.saving.serialize_keras_object(self.controller)

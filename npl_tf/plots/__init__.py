@@ -1,7 +1,8 @@
 """Pictures, as PNG or SVG files. Needs no TensorFlow and no screen."""
 
 from npl_tf.plots.call_graph import save_call_graph
+from npl_tf.plots.comparison import save_comparison
 from npl_tf.plots.curves import save_curves
 from npl_tf.plots.timeline import save_timeline
 
-__all__ = ["save_call_graph", "save_curves", "save_timeline"]
+__all__ = ["save_call_graph", "save_comparison", "save_curves", "save_timeline"]

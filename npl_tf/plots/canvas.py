@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from npl_tf.errors import InputError
 from npl_tf.storage import replacing
+from npl_tf.text import printable
 
 OPERATION_COLOUR = "#e4e4e4"
 
@@ -35,7 +36,7 @@ def canvas(path: str | Path, width: float, height: float) -> Iterator[Figure]:
 
 def label(text: str, longest: int = 40) -> str:
     """`text` on one line, with unprintable characters as escapes."""
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: longest + 1])
+    shown = printable(text[: longest + 1])
     return shown if len(shown) <= longest else f"{shown[: longest - 1]}…"
 
 

@@ -44,6 +44,7 @@ class Phases(_RecipeCallback):
             logger.info("training has stalled; restarting from new weights")
             model.set_weights(recipe.new_model(plan.round).get_weights())
             clear(model.optimizer)
+        model.set_detail(recipe.wants_detail)
         model.optimizer.learning_rate = plan.learning_rate
         decay = recipe.preset.weight_decay * (_SMOOTH_DECAY if plan.phase == Phase.SMOOTH else 1)
         if model.optimizer.weight_decay != decay:
@@ -70,7 +71,7 @@ class Selection(_RecipeCallback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         recipe, progress, plan = self.recipe, self.progress, self.recipe.current
-        weights = self.model.get_weights()
+        weights, detail = self.model.get_weights(), recipe.wants_detail
         progress.epoch += 1
         if not all(np.isfinite(array).all() for array in (logs["loss"], *weights)):
             if recipe.checkpoint:  # resuming could only fail again
@@ -85,7 +86,7 @@ class Selection(_RecipeCallback):
         count = sum(len(example["observations"]) for example in recipe.watched)
         # Later weights have had longer to settle, so they win unless they are clearly worse.
         if scores.operations >= best - max(2 * (best * (1 - best) / count) ** 0.5, _TOLERANCE):
-            progress.best_weights = weights
+            progress.best_weights, progress.best_detail = weights, detail
         if plan.check:
             self._check()
             progress.finished = not progress.failing or progress.epoch >= len(recipe.plan)
@@ -97,16 +98,20 @@ class Selection(_RecipeCallback):
     def on_train_end(self, logs: Any = None) -> None:
         if not self.progress.finished:
             self._check()
-        self.model.set_weights(self.progress.best_weights)
+        self._restore_best()
         if report := self.recipe.report:
             self.model.noisy = report.verdict == Verdict.APPROXIMATE
             if report.warning:
                 logger.warning("warning: %s", report.warning)
 
+    def _restore_best(self) -> None:
+        self.model.set_weights(self.progress.best_weights)
+        self.model.set_detail(self.progress.best_detail)
+
     def _check(self) -> None:
         """Replays every trace with the best weights, which stay in the model."""
         recipe = self.recipe
-        self.model.set_weights(self.progress.best_weights)
+        self._restore_best()
         outcomes = replay_outcomes(self.model, recipe.train)
         self.progress.failing = [i for i, outcome in enumerate(outcomes) if not outcome.right]
         recipe.report = Report.of(

@@ -71,8 +71,8 @@ class Feed:
         flat = [empty_part(self._spec, "flat")] * count
         if phase == Phase.LATTICE and self._flat:
             flat = list(FlatPool(self._flat).draw(rng, count))
-        noise = _SMOOTHING if phase == Phase.SMOOTH else 1.0
-        if phase in (Phase.HARDEN, Phase.SMOOTH):
+        noise = _SMOOTHING if phase in (Phase.SETTLE, Phase.SMOOTH) else 1.0
+        if phase in (Phase.SETTLE, Phase.HARDEN, Phase.SMOOTH):
             calls = self._calls.draw(rng, count, self._priorities if phase == Phase.HARDEN else 1.0)
         else:
             calls = self._annotated_calls.draw(rng, count)

@@ -15,6 +15,7 @@ from npl_tf.errors import InputError
 class Phase(enum.StrEnum):
     WARM_UP = "warm-up"  # the annotated traces alone
     LATTICE = "lattice"  # annotated calls and flat traces in every step
+    SETTLE = "settle"  # as SMOOTH, with frequent parses, so that odd trees are outvoted
     HARDEN = "harden"  # the calls of annotated and parsed trees
     SMOOTH = "smooth"  # the same for noisy demonstrations: drawn evenly, with more noise
     ALTERNATE = "alternate"  # the paper's: one trace a step, of either kind
@@ -85,13 +86,13 @@ class Preset:
             steps_per_epoch=max(min(self.steps_per_epoch, steps // 24), 1),
         )
 
-    def plan(self) -> list[Epoch]:
-        """Every epoch that a run may take."""
+    def plan(self, settle: bool = False) -> list[Epoch]:
+        """Every epoch that a run may take. With `settle`, hardening begins by settling."""
         epochs: list[Epoch] = []
         for index in range(self.rounds):
             fresh = index == 0 or index < self.rounds - 1 or not self.harden_steps
             members = self._learn(index) if fresh else []
-            members += self._harden(index)
+            members += self._harden(index, settle)
             members[0] = members[0]._replace(restart=fresh and index > 0)
             members[-1] = members[-1]._replace(check=True)
             epochs += members
@@ -110,10 +111,14 @@ class Preset:
         decays = [epoch * self.steps_per_epoch // 10_000 for epoch in range(count)]
         return epochs + [Epoch(index, Phase.ALTERNATE, rate * 0.95**decay) for decay in decays]
 
-    def _harden(self, index: int) -> list[Epoch]:
+    def _harden(self, index: int, settle: bool) -> list[Epoch]:
         count = self._count(self.harden_steps * (2 if index else 1))
+        parses = [
+            count * twentieths // 20 for twentieths in ((0, 1, 2, 4, 6) if settle else (0, 4))
+        ]
+        settling = parses[-1] if settle else 0
         return [
-            Epoch(index, Phase.HARDEN, rate, parse=i in (0, count // 5))
+            Epoch(index, Phase.SETTLE if i < settling else Phase.HARDEN, rate, parse=i in parses)
             for i, rate in enumerate(falling_rates(self.learning_rate, count))
         ]
 

@@ -25,6 +25,7 @@ class Progress:
     limits: dict[str, Any] | None = None
     variables: list[np.ndarray] = dataclasses.field(default_factory=list)  # model's, optimizer's
     best_weights: list[np.ndarray] = dataclasses.field(default_factory=list)
+    best_detail: bool = True  # the encoder's option that goes with those
     best_score: float = -1.0
     failing: list[int] = dataclasses.field(default_factory=list)  # traces, at the last check
     chosen: list[int] = dataclasses.field(default_factory=list)  # traces that have a tree below

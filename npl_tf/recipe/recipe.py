@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from npl_tf.batches import split_batch_spec
 from npl_tf.errors import InputError
+from npl_tf.layers.features import find_markers
 from npl_tf.model import NPL
 from npl_tf.recipe.callbacks import Checkpoints, Phases, Selection, clear
 from npl_tf.recipe.feed import Feed
@@ -29,7 +30,7 @@ logger = logging.getLogger("npl_tf")
 
 # Replaying after each epoch takes about this many operations at most.
 _WATCHED_OPERATIONS = 2**15
-_NOISY_SHARE = 0.1
+_FAR_OFF = 0.1
 
 
 class Recipe:
@@ -76,7 +77,10 @@ class Recipe:
         if max(max_depth or 0, max_transitions or 0) > MAX_LATTICE:
             raise InputError(f"a lattice may have depth and transitions up to {MAX_LATTICE}")
         needed = Limits.of(self.train, depth=max_depth, transitions=max_transitions)
-        self.limits, self.plan = needed.capped(), preset.plan()
+        # Empty calls and the arguments of calls leave no mark in a flat trace, so parses err more.
+        hidden = needed.empty_calls or any(program.slots for program in spec.programs)
+        settle = hidden and not all(example["annotated"] for example in self.train)
+        self.limits, self.plan = needed.capped(), preset.plan(settle)
         if not self.limits.holds(needed):
             logger.info("the trees are too large for a lattice (%s); parsing alone will do", needed)
             skip = {Phase.LATTICE: Phase.WARM_UP}
@@ -99,10 +103,23 @@ class Recipe:
     def current(self) -> Epoch:
         epoch = self.plan[min(self.progress.epoch, len(self.plan) - 1)]
         # If every fresh start has left many traces wrong, the demonstrator is taken to be noisy.
-        noisy = self.may_be_noisy and len(self.progress.failing) > _NOISY_SHARE * len(self.train)
+        noisy = self.may_be_noisy and self.far_off
         if noisy and epoch.phase == Phase.HARDEN and epoch.round == self.plan[-1].round:
             return epoch._replace(phase=Phase.SMOOTH, learning_rate=epoch.learning_rate / 2)
         return epoch
+
+    @property
+    def far_off(self) -> bool:
+        """Whether the last round left many training traces wrong."""
+        return len(self.progress.failing) > _FAR_OFF * len(self.train)
+
+    @property
+    def wants_detail(self) -> bool:
+        """A grid's markers alone generalise best, so its detail waits until they have failed."""
+        chosen = self.preset.model.get("encoder", {}).get("detail")
+        if chosen is not None:
+            return chosen
+        return self.far_off or self.current.round >= 2
 
     @property
     def steps_done(self) -> int:
@@ -144,7 +161,10 @@ class Recipe:
     def new_model(self, round_index: int) -> NPL:
         keras.utils.set_random_seed(int(self.rng("weights", round_index).integers(2**31)))
         style = style_of(self.feed.annotated, self.spec)
-        return NPL(self.spec, self.limits, style=style, **self.preset.model)
+        encoder = self.preset.model.get("encoder", {})
+        markers = find_markers(self._sample(self.train), self.spec, encoder.get("one_hot", False))
+        options = {**self.preset.model, "encoder": {"markers": markers, **encoder}}
+        return NPL(self.spec, self.limits, style=style, **options)
 
     def rng(self, purpose: str, index: int) -> np.random.Generator:
         """Depends on no earlier draw, so a resumed run draws what the stopped one would have."""

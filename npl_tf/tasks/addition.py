@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -112,16 +112,24 @@ class Addition(Task):
         return "".join(str(total % 10) for total in reversed(problem.column_totals()))
 
     def max_steps(self, problem: Sum) -> int:
-        return 16 * (problem.digits + 8)
+        return self.step_limit(problem.digits)
+
+    def step_limit(self, digits: Any) -> Any:
+        return 16 * (digits + 8)
 
     def reset(self, problems: Sequence[Sum]) -> Pad:
-        last_column = np.array([problem.digits + 1 for problem in problems], np.int32)
-        width = bucket(last_column.max() + 1, 16)
-        cells = np.full((len(problems), len(ROWS), width), _BLANK, np.int32)
-        for rows, problem in zip(cells, problems, strict=True):
-            for row, operand in zip(rows, problem, strict=False):
-                row[: len(operand)] = np.frombuffer(operand[::-1].encode(), np.uint8) - ord("0")
-        return Pad(cells, np.zeros(cells.shape[:2], np.int32), last_column)
+        width = bucket(max(problem.digits for problem in problems) + 2, 16)
+        return self.lay_out(tf.constant(list(map(list, problems))), width)
+
+    def lay_out(self, operands: tf.Tensor, width: int | tf.Tensor) -> Pad:
+        """From strings `[batch, 2]` of digits, two fewer than `width` at most."""
+        lengths = tf.strings.length(operands)
+        characters = tf.io.decode_raw(operands, tf.uint8, fixed_length=width)
+        digits = tf.cast(characters, tf.int32) - ord("0")
+        places = lengths[..., None] - 1 - tf.range(width)
+        cells = tf.where(places < 0, _BLANK, tf.gather(digits, tf.maximum(places, 0), batch_dims=2))
+        cells = tf.pad(cells, [[0, 0], [0, 2], [0, 0]], constant_values=_BLANK)
+        return Pad(cells, tf.zeros_like(cells[..., 0]), tf.reduce_max(lengths, axis=1) + 1)
 
     def observe(self, state: Pad) -> tf.Tensor:
         digits = tf.gather(state.cells, state.pointers, batch_dims=2)
@@ -141,10 +149,13 @@ class Addition(Task):
         )
 
     def answers(self, state: Pad) -> list[str]:
-        """The bottom row. A gap among its digits reads as `_`."""
+        return [text.decode() for text in self.bottom_rows(state).numpy()]
+
+    def bottom_rows(self, state: Pad) -> tf.Tensor:
+        """As strings `[batch]`. A gap among the digits reads as `_`."""
         rows = state.cells[:, ROWS.index("out"), ::-1]
-        characters = np.where(rows == _BLANK, ord("_"), rows + ord("0")).astype(np.uint8)
-        return [row.tobytes().decode().lstrip("_") for row in characters]
+        codes = tf.where(rows == _BLANK, ord("_"), rows + ord("0"))
+        return tf.strings.regex_replace(tf.strings.unicode_encode(codes, "UTF-8"), "^_+", "")
 
 
 def _check_digits(digits: int) -> None:

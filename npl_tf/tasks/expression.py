@@ -5,12 +5,13 @@ A problem is its own solution, such as "((1+2)*3)". Its depth counts operators o
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from npl_tf.errors import InputError
+from npl_tf.tasks import infix
 from npl_tf.tasks.task import Task
 from npl_tf.traces.examples import bucket
 from npl_tf.traces.limits import MAX_DEPTH
@@ -31,7 +32,7 @@ _ACTIONS_BY_TOKEN = {
 
 
 class Tree(NamedTuple):
-    """A node is known by the position of its symbol in the bracketed text."""
+    """A node is known by the position of its symbol in the text."""
 
     symbols: tf.Tensor  # int32 [batch, node]
     neighbours: tf.Tensor  # int32 [batch, node, 3]: left, right, up; itself where there is none
@@ -121,27 +122,23 @@ class Expression(Task):
         return problem
 
     def max_steps(self, problem: str) -> int:
-        return 4 * (len(problem) + 8)
+        return self.step_limit(len(problem))
+
+    def step_limit(self, num_tokens: Any) -> Any:
+        return 4 * (num_tokens + 8)
 
     def reset(self, problems: Sequence[str]) -> Tree:
-        capacity = np.array([len(problem) + 1 for problem in problems], np.int32)
-        symbols = np.zeros((len(problems), bucket(capacity.max(), 32)), np.int32)
-        neighbours = np.zeros((*symbols.shape, 3), np.int32)
-        roots = np.zeros_like(capacity)
-        for row, problem in enumerate(problems):
-            symbols[row, : len(problem)] = [TOKENS.index(token) for token in problem]
-            links = [[node] * 3 for node in range(len(problem))]
-            nodes: list[int] = []
-            for position, token in enumerate(problem):
-                if token == ")":
-                    left, parent, right = nodes[-3:]
-                    links[parent][:2] = left, right
-                    links[left][2] = links[right][2] = parent
-                    nodes[-3:] = [parent]
-                elif token != "(":
-                    nodes.append(position)
-            neighbours[row, : len(problem)], roots[row] = links, nodes[0]
-        return Tree(symbols, neighbours, roots, np.zeros_like(symbols), roots * 0, capacity)
+        width = bucket(max(map(len, problems)) + 1, 32)
+        return self.lay_out(tf.constant(problems), width, width)
+
+    def lay_out(self, texts: tf.Tensor, width: int | tf.Tensor, max_width: int) -> Tree:
+        """From well-formed infix `[batch]`, whose solutions are shorter than `width`."""
+        characters = tf.cast(tf.io.decode_raw(texts, tf.uint8, fixed_length=width), tf.int32)
+        symbols = tf.gather([max(TOKENS.find(chr(code)), 0) for code in range(256)], characters)
+        neighbours, roots = infix.to_trees(characters, max_width)
+        is_operator = (symbols >= len(DIGITS)) & (symbols < len(DIGITS + OPERATORS))
+        capacity = 4 * tf.reduce_sum(tf.cast(is_operator, tf.int32), axis=1) + 2
+        return Tree(symbols, neighbours, roots, tf.zeros_like(symbols), roots * 0, capacity)
 
     def observe(self, state: Tree) -> tf.Tensor:
         return tf.cast(tf.gather(state.symbols, state.cursor[:, None], batch_dims=1), tf.float32)
@@ -160,7 +157,8 @@ class Expression(Task):
         )
 
     def answers(self, state: Tree) -> list[str]:
-        characters = np.frombuffer(TOKENS.encode(), np.uint8)[state.output]
-        return [
-            row[:n].tobytes().decode() for row, n in zip(characters, state.emitted, strict=True)
-        ]
+        return [text.decode() for text in self.emitted_texts(state).numpy()]
+
+    def emitted_texts(self, state: Tree) -> tf.Tensor:
+        texts = tf.strings.unicode_encode(tf.gather(list(TOKENS.encode()), state.output), "UTF-8")
+        return tf.strings.substr(texts, tf.zeros_like(state.emitted), state.emitted)

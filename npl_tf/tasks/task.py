@@ -55,6 +55,7 @@ class Task(World):
         size_name: What a problem's size measures, such as "digits".
         train_sizes, test_sizes: The sizes in the standard splits.
         num_traces, num_annotated, num_validation: How many traces those have by default.
+        num_test: How many test traces there are of each size.
     """
 
     name: str
@@ -65,6 +66,7 @@ class Task(World):
     num_traces = 128
     num_annotated = 8
     num_validation = 32
+    num_test = 25
 
     @abc.abstractmethod
     def sample(self, rng: np.random.Generator, size: int) -> Problem:
@@ -94,6 +96,14 @@ class Task(World):
         """The problem that the words of `npl run` state."""
         raise InputError(f"the task {self.name} reads no problems from words; give it a `parse`")
 
+    def describe(self, problem: Problem, actions: Sequence[Action], answer: Any) -> str:
+        """What `npl run` prints of a finished run."""
+        return str(answer)
+
+    def matching(self, spec: Spec) -> "Task | None":
+        """This task, with the settings under which it has `spec`, if there are any."""
+        return self if self.spec == spec else None
+
     def draw(self, seed: int, traces: int) -> dict[str, list[Problem]]:
         """The problems of the train, validation and test splits. None is in two of them.
 
@@ -104,9 +114,13 @@ class Task(World):
         for done, size in enumerate(self.train_sizes):
             count = (traces - len(train)) // (len(self.train_sizes) - done)
             train += self.draw_size(rng, size, count, taken)
-        validation = self.draw_size(rng, self.train_sizes[-1], self.num_validation, taken)
-        test = [p for size in self.test_sizes for p in self.draw_size(rng, size, 25, taken)]
+        validation = self.draw_size(rng, self.train_sizes[-1], self.validation_count(traces), taken)
+        test = [p for n in self.test_sizes for p in self.draw_size(rng, n, self.num_test, taken)]
         return {"train": train, "validation": validation, "test": test}
+
+    def validation_count(self, traces: int) -> int:
+        """How many validation traces go with that many training traces."""
+        return self.num_validation
 
     def draw_size(
         self, rng: np.random.Generator, size: int, count: int, taken: set[Problem]

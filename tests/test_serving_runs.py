@@ -1,0 +1,145 @@
+"""The whole-run signatures in the C++ loader, against the decoder in this process."""
+
+import json
+
+import numpy as np
+import pytest
+from helpers import npl
+
+import npl_tf
+from npl_tf import Addition, Codec, Expression, Limits, NanoCraft
+from npl_tf.serving.requests import MAX_CHARACTERS, MAX_DIGITS
+from npl_tf.traces.records import to_step
+
+ORDER = {"colour": "red", "material": "wood", "row": 1, "column": 2, "height": 3, "width": 4}
+
+
+def assert_agreement(loader, model, path, task, problems, to_row, to_answer):
+    """In batches of many sizes, of which every other one also holds a bad row."""
+    served, codec = [], Codec(task.spec)
+    rows = list(map(to_row, problems))
+    bad = {key: "?" if isinstance(value, str) else -1 for key, value in rows[0].items()}
+    for index, batch in enumerate(np.split(np.array(rows), [1, 3, 20, 84, 300, 600])):
+        served += loader.predict(path, "trace", [bad] * (index % 2) + list(batch))[index % 2 :]
+    assert len(served) == 1000
+    for answer, run in zip(served, npl_tf.solve(model, task, problems), strict=True):
+        steps = list(map(to_step, codec.decode_actions(run.actions)))
+        assert json.loads(answer.pop("actions")) == steps
+        assert answer.pop("steps") == len(steps)
+        done = run.status == npl_tf.Status.DONE
+        assert answer.pop("status") == ("ok" if done else str(run.status))
+        assert not done or answer == to_answer(run.answer)
+    assert loader.faults(path) == []
+
+
+def statuses(loader, path, rows):
+    return [row["status"] for row in loader.predict(path, "serving_default", rows)]
+
+
+def test_1000_sums_agree(loader, adder, addition_export):
+    rng, task = np.random.default_rng(0), Addition()
+    problems = [task.sample(rng, size) for size in rng.integers(1, 30, 1000)]
+    assert_agreement(
+        loader, adder, addition_export, task, problems, lambda p: p._asdict(), lambda a: {"sum": a}
+    )
+
+
+def test_a_bad_operand_fails_its_own_row(loader, addition_export):
+    operands = ["007", "", "1.5", "-1", "٣", "5\n", "1\0", b"\xff", "1" * (MAX_DIGITS + 1), "0"]
+    answers = loader.predict(
+        addition_export, "serving_default", [{"a": "0", "b": b} for b in operands]
+    )
+    assert [(row["sum"], row["status"], row["steps"]) for row in answers] == [
+        ("7", "ok", 10),
+        ("", "b is empty", 0),
+        *[("", "b is not a number", 0)] * 6,
+        ("", f"b has over {MAX_DIGITS:,} digits", 0),
+        ("0", "ok", 10),
+    ]
+    assert statuses(loader, addition_export, [{"a": "", "b": "x"}]) == ["a is empty"]
+
+
+def test_the_longest_operands_are_added(loader, addition_export):
+    (row,) = loader.predict(addition_export, "serving_default", [{"a": "9" * MAX_DIGITS, "b": "1"}])
+    assert row["sum"] == "1" + "0" * MAX_DIGITS
+
+
+def test_eight_threads_get_what_they_get_alone(loader, addition_export):
+    rng = np.random.default_rng(1)
+    batches = [[Addition().sample(rng, 40)._asdict() for _ in range(n)] for n in range(1, 9)]
+    alone = [loader.predict(addition_export, "trace", rows) for rows in batches]
+    assert loader.predict_at_once(addition_export, "trace", batches) == alone
+
+
+@pytest.mark.parametrize(("kind", "status"), [(0, "out of steps"), (1, "stack overflow")])
+def test_a_run_at_its_limit_has_no_answer(loader, tmp_path, kind, status):
+    """A model that writes a digit for ever, or calls for ever."""
+    model = npl_tf.NPL(Addition().spec, Limits(), controller={"units": 2})
+    bias = np.zeros(model.controller.choices.size)
+    bias[[kind, model.controller.choices.slot_columns(npl_tf.op("").kind, 0, 0)[3]]] = 1
+    for weight in model.weights:
+        weight.assign(bias if weight.name == "output_bias" else weight * 0)
+    model.export(tmp_path / "model")
+    (row,) = loader.predict(tmp_path / "model", "serving_default", [{"a": "1", "b": "2"}])
+    assert (row["sum"], row["status"]) == ("", status)
+
+
+def test_1000_expressions_agree(loader, tmp_path):
+    task, rng = Expression(), np.random.default_rng(0)
+    recipe = npl_tf.Recipe(
+        task.spec,
+        npl_tf.make_splits(task, annotated=126)["train"],
+        preset=npl_tf.DEFAULT.with_steps(360),
+    )
+    model = recipe.build_model()
+    model.fit(recipe.dataset, epochs=recipe.epochs, callbacks=recipe.callbacks, verbose=0)
+    path = npl_tf.publish(model, tmp_path)
+    problems = [task.sample(rng, size) for size in rng.integers(12, size=1000)]
+    assert_agreement(
+        loader, model, path, task, problems, lambda p: {"expression": p}, lambda a: {"bracketed": a}
+    )
+    cases = {
+        "1 + 2*3-4": ("((1+(2*3))-4)", "ok"),
+        "((7))": ("7", "ok"),
+        "": ("", "not an expression"),
+        "12+3": ("", "not an expression"),
+        "1+": ("", "not an expression"),
+        "1)+(2": ("", "unbalanced brackets"),
+        "1" + "+1" * 1100: ("", "stack overflow"),
+        "(" * (MAX_CHARACTERS + 1): ("", f"over {MAX_CHARACTERS:,} characters"),
+    }
+    answers = loader.predict(path, "serving_default", [{"expression": text} for text in cases])
+    assert [(row["bracketed"], row["status"]) for row in answers] == list(cases.values())
+
+
+def test_1000_buildings_agree(loader, nanocraft_run, tmp_path):
+    task, rng = NanoCraft(), np.random.default_rng(0)
+    assert npl("export", nanocraft_run[0], tmp_path).status == 0
+
+    def to_row(order):
+        return {**order.building._asdict(), "placed": " ".join(str(order).split()[6:])}
+
+    def to_answer(picture):
+        names = {"..": ""} | {
+            colour[0].upper() + material[0]: f"{colour} {material}"
+            for colour in ("red", "green", "blue")
+            for material in ("wood", "stone", "brick")
+        }
+        return {"blocks": [[names[cell] for cell in row.split()] for row in picture.splitlines()]}
+
+    problems, path = [task.sample(rng, 6) for _ in range(1000)], tmp_path / "1"
+    assert_agreement(loader, npl_tf.load(nanocraft_run[0]), path, task, problems, to_row, to_answer)
+    changes = {
+        "ok": [{}, {"placed": " 1,3  1,3\n"}],
+        "unknown colour": [{"colour": "pink"}],
+        "unknown material": [{"material": ""}],
+        "the building is under 2x2, or off the grid": [
+            *({"width": width} for width in (1, 5, 2**31 - 1, -(2**31))),
+            *({"row": row} for row in (-1, 2**31 - 1)),
+        ],
+        "placed must list cells of the walls, such as 1,3 2,2": [
+            {"placed": text} for text in ("2,3", "1,9", "x", "1,3 " * MAX_CHARACTERS)
+        ],
+    }
+    rows = [{**ORDER, "placed": "", **change} for group in changes.values() for change in group]
+    assert statuses(loader, path, rows) == [key for key, group in changes.items() for _ in group]
