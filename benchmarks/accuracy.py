@@ -57,6 +57,14 @@ def expression(run: Path, seed: int, _: argparse.Namespace) -> Figures:
     return trained | {f"depth_{depth}": scores(run, "--depth", depth) for depth in (30, 200)}
 
 
+def nanocraft(task: str, traces: int, annotated: int) -> Trial:
+    def trial(run: Path, seed: int, _: argparse.Namespace) -> Figures:
+        trained = train(run, task, "--traces", traces, "--annotated", annotated, "--seed", seed)
+        return trained | scores(run, "--count", 500)
+
+    return trial
+
+
 def files(run: Path, seed: int, options: argparse.Namespace) -> Figures:
     return train(run, options.train, "--seed", seed) | scores(run, options.test)
 
@@ -72,6 +80,9 @@ SUITES: dict[str, tuple[Trial, int]] = {
     "addition-1": (addition("--annotated", 1, "--seed"), 10),
     "addition-draws": (addition_draw, 10),
     "expression": (expression, 10),
+    "nanocraft-16": (nanocraft("nanocraft", 64, 16), 5),
+    "nanocraft-4": (nanocraft("nanocraft", 256, 4), 5),
+    "nanocraft-partial": (nanocraft("nanocraft-partial", 256, 16), 5),
     "files": (files, 5),
     "babyai": (babyai, 5),
 }

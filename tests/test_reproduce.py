@@ -102,8 +102,8 @@ def test_a_baseline_gets_the_rate_that_validates_best(tmp_path):
     runner, protocol = Runner(tmp_path, Protocol(seeds=1), 1), Protocol()
     (tmp_path / "runs").mkdir()
     for setting in {point.setting for point in plan("expression", protocol).points}:
-        rated = [setting._replace(rate=rate) for rate in (None, *experiments.RATES)]
-        for one in (*rated, *tuning_candidates(setting, protocol)):
+        rated = [setting._replace(rate=r, decay=d) for r, d in experiments.CANDIDATES]
+        for one in (setting, *rated, *tuning_candidates(setting, protocol)):
             scores = {"exact": float(one.rate == 6e-3), "operations": 1.0}
             result = {"validation": scores, "test": dict.fromkeys(one.sizes, scores)}
             write_record(tmp_path / "runs" / f"{one.name}_seed=0.json", 1, result)

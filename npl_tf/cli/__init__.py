@@ -8,6 +8,7 @@ import warnings
 from typing import NoReturn
 
 from absl import app, flags
+from absl import logging as absl_logging
 from absl.flags import argparse_flags
 
 import npl_tf
@@ -57,8 +58,8 @@ def _parse_flags(argv: list[str]) -> argparse.Namespace:
 def _run(options: argparse.Namespace) -> int:
     configure_tensorflow()
     logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
-    for name in ("absl", "matplotlib"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    absl_logging.set_verbosity(absl_logging.ERROR)
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     logger = logging.getLogger("npl_tf")
     logger.handlers, logger.propagate = [_Messages()], False

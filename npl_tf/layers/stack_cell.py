@@ -7,7 +7,8 @@ import keras
 import tensorflow as tf
 
 from npl_tf.layers.controller import BoundController, Controller
-from npl_tf.traces.trace import PAD, PUSH
+from npl_tf.tensors import choose_rows, set_entries
+from npl_tf.traces.trace import PUSH
 
 _DEPTH_CHANGES = (0, 0, 1, -1)  # by kind of action
 
@@ -54,16 +55,17 @@ def step_stack(
     state = controller.advance(projected, embedding, state)
     logits = controller.logits(state)
     actions = (choose or controller.choices.greedy)(logits)
-    actions = tf.where((stack.can_step() if active is None else active)[:, None], actions, PAD)
-    kinds = actions[:, :1]
-    depth = stack.depth + tf.gather(_DEPTH_CHANGES, actions[:, 0])
+    active = stack.can_step() if active is None else active
+    actions = choose_rows(active, actions, tf.zeros_like(actions))  # PAD
+    kinds = actions[:, 0]
+    depth = stack.depth + tf.gather(_DEPTH_CHANGES, kinds)
     rows = tf.range(tf.size(depth))
 
     # The top frame is always written to its own free place, which a PUSH thereby keeps.
-    top = tf.where(kinds == PAD, stack.top, tf.concat([embedding, state], axis=1))
-    callers = tf.tensor_scatter_nd_update(stack.callers, tf.stack([rows, stack.depth], 1), top)
+    top = choose_rows(active, tf.concat([embedding, state], axis=1), stack.top)
+    callers = set_entries(stack.callers, tf.stack([rows, stack.depth], 1), top)
     callee = _new_frame(controller, controller.embed_call(actions))
-    top = tf.where(kinds == PUSH, callee, tf.gather_nd(callers, tf.stack([rows, depth], 1)))
+    top = choose_rows(kinds == PUSH, callee, tf.gather_nd(callers, tf.stack([rows, depth], 1)))
     return actions, logits, Stack(top, callers, depth)
 
 

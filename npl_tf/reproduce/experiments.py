@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-# Each baseline tries these on a draw of its own, and keeps the one that validates best.
-RATES = (2e-2, 6e-3, 2e-3)
+# Each baseline tries these learning rates and weight decays on a draw of its own, and keeps the
+# pair that validates best. The first is the recipe's.
+CANDIDATES = ((2e-2, 0.03), (6e-3, 0.03), (2e-2, 0.3))
 TUNING_DATA_SEED = 1000
 QUICK_STEPS = 240
 
@@ -38,10 +39,11 @@ class Setting(NamedTuple):
     traces: int
     annotated: int
     sizes: tuple[int, ...]  # of the test problems
-    count: int  # test problems of each size
+    problems: int  # test problems of each size
     preset: str = "default"
     steps: int | None = None  # of one round, in place of the preset's rounds
     rate: float | None = None
+    decay: float | None = None
     data_seed: int = 0
 
     @property
@@ -65,7 +67,7 @@ class Experiment(NamedTuple):
 
 
 def tuning_candidates(setting: Setting, protocol: Protocol) -> list[Setting]:
-    """The runs that choose a baseline's learning rate on its task. None for our own methods."""
+    """The runs that choose a baseline's optimizer on its task. None for our own methods."""
     baselines = ("npi", "flat-lstm", "ctc-alone", *SEQUENCE_METHODS)
     if protocol.quick or setting.method not in baselines or setting.preset == "paper":
         return []
@@ -73,8 +75,8 @@ def tuning_candidates(setting: Setting, protocol: Protocol) -> list[Setting]:
         setting = setting._replace(traces=128, annotated=16)
     elif setting.task == "addition":
         setting = setting._replace(traces=160, annotated=10)
-    trial = setting._replace(sizes=(), count=0, data_seed=TUNING_DATA_SEED)
-    return [trial._replace(rate=rate) for rate in RATES]
+    trial = setting._replace(sizes=(), problems=0, data_seed=TUNING_DATA_SEED)
+    return [trial._replace(rate=rate, decay=decay) for rate, decay in CANDIDATES]
 
 
 def _over_sizes(settings: dict[str, Setting]) -> list[Point]:
@@ -169,7 +171,7 @@ def plan(name: str, protocol: Protocol) -> Experiment:
     experiment = _PLANS[name](protocol)
     if protocol.quick:
         points = [
-            point._replace(setting=point.setting._replace(steps=QUICK_STEPS, count=20))
+            point._replace(setting=point.setting._replace(steps=QUICK_STEPS, problems=20))
             for point in experiment.points
         ]
         experiment = experiment._replace(seeds=1, points=points)

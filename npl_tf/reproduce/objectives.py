@@ -78,7 +78,7 @@ def _take(stack: Stack, rows: np.ndarray) -> Stack:
 def compare_objectives(setting: Setting, seeds: int) -> dict[str, Any]:
     """Errors on one-digit sums without a carry, under the weights that end the warm-up."""
     trainer = PolicyTrainer(setting._replace(method="npi", sizes=()))
-    task, count = trainer.task, max(setting.count // 12, 1)
+    task, count = trainer.task, max(setting.problems // 12, 1)
     unseen: list[Sum] = unseen_problems(task, 1, 100, traces=setting.traces)
     short = make_examples(task, [p for p in unseen if len(task.solution(p)) == 1][:count], 0)
     long = make_examples(task, unseen_problems(task, 10, count, traces=setting.traces), 0)

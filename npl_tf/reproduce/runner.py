@@ -49,14 +49,18 @@ class Runner:
     def _candidates(self, setting: Setting) -> list[Setting]:
         return tuning_candidates(setting, self._protocol)
 
-    def _tuning(self, setting: Setting) -> dict[float | None, list[float]]:
-        """The validation scores of each rate."""
-        scores = {c.rate: self._result(c, 0)["validation"] for c in self._candidates(setting)}
-        return {rate: [one["exact"], one["operations"]] for rate, one in scores.items()}
+    def _tuning(self, setting: Setting) -> list[dict[str, Any]]:
+        """Each candidate with its validation scores."""
+        return [
+            {"rate": one.rate, "decay": one.decay, **self._result(one, 0)["validation"]}
+            for one in self._candidates(setting)
+        ]
 
     def _tuned(self, setting: Setting) -> Setting:
-        scores = self._tuning(setting)
-        return setting._replace(rate=max(scores, key=scores.__getitem__, default=None))
+        if not (tried := self._tuning(setting)):
+            return setting
+        best = max(tried, key=lambda one: (one["exact"], one["operations"]))
+        return setting._replace(rate=best["rate"], decay=best["decay"])
 
     def _train(self, title: str, runs: Iterable[tuple[Setting, int]]) -> None:
         groups: dict[Setting, list[worker.Job]] = collections.defaultdict(list)
@@ -106,7 +110,12 @@ class Runner:
                 [result["test"][str(size)]["exact"] for result in results],
                 [result["validation"]["exact"] for result in results],
             )
-            entry = {"rate": tuned.rate, "tuning": self._tuning(setting), "points": []}
+            entry = {
+                "rate": tuned.rate,
+                "decay": tuned.decay,
+                "tuning": self._tuning(setting),
+                "points": [],
+            }
             series.setdefault(name, entry)["points"].append({"x": x, **summary})
         return {
             "title": experiment.title + ", quick" * self._protocol.quick,

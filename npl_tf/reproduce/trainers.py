@@ -47,9 +47,9 @@ _EXAMPLES: dict[str, Callable[[Any], Any]] = {
 
 def preset_of(setting: Setting) -> Preset:
     preset = PAPER if setting.preset == "paper" else DEFAULT
-    changes = _CHANGES.get(setting.method, {}) | {
-        "learning_rate": setting.rate or preset.learning_rate
-    }
+    changes = dict(_CHANGES.get(setting.method, {}))
+    if setting.rate:
+        changes |= {"learning_rate": setting.rate, "weight_decay": setting.decay}
     if setting.data_seed == TUNING_DATA_SEED:
         changes["rounds"] = 1
     preset = dataclasses.replace(preset, **changes)
@@ -62,7 +62,7 @@ class _Trainer:
         self.problems = self.task.draw(setting.data_seed, setting.traces)
         self.tests = {
             str(size): unseen_problems(
-                self.task, size, setting.count, data_seed=setting.data_seed, traces=setting.traces
+                self.task, size, setting.problems, data_seed=setting.data_seed, traces=setting.traces
             )
             for size in setting.sizes
         }

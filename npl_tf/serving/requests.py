@@ -14,7 +14,7 @@ from npl_tf.tasks.task import State
 
 # These keep the slowest batch of 64 rows well within the server's time-out of 30 seconds.
 MAX_DIGITS = 2_000
-MAX_CHARACTERS = 10_000
+MAX_CHARACTERS = 4_000
 
 
 class Problems(NamedTuple):
@@ -141,4 +141,5 @@ class _Orders(Requests):
 
 
 def requests_of(task: Task) -> Requests:
-    return {Addition: _Sums, Expression: _Expressions, NanoCraft: _Orders}[type(task)](task)
+    kinds: dict[type, Any] = {Addition: _Sums, Expression: _Expressions, NanoCraft: _Orders}
+    return kinds[type(task)](task)

@@ -10,6 +10,7 @@ import tensorflow as tf
 from npl_tf.errors import InputError
 from npl_tf.tasks.sampling import draw_distinct
 from npl_tf.tasks.task import Task
+from npl_tf.tensors import set_entries
 from npl_tf.traces.examples import bucket
 from npl_tf.traces.spec import Field, Spec, Symbol
 from npl_tf.traces.trace import RETURN, Action, call, op
@@ -136,15 +137,15 @@ class Addition(Task):
         return tf.where(digits == _BLANK, np.nan, tf.cast(digits, tf.float32))
 
     def apply(self, state: Pad, operation: tf.Tensor, args: tf.Tensor) -> Pad:
-        rows = args[:, 0]
+        rows, values = tf.unstack(args, axis=1)
         columns = tf.gather(state.pointers, rows, batch_dims=1)
-        places = tf.stack([tf.range(tf.shape(rows)[0]), rows, columns], axis=1)
-        digits = tf.where(operation == _WRITE, args[:, 1], tf.gather_nd(state.cells, places))
-        moves = tf.where(operation == _MOVE, 1 - 2 * args[:, 1], 0)
-        pointers = state.pointers + moves[:, None] * tf.one_hot(rows, len(ROWS), dtype=tf.int32)
+        places = tf.stack([tf.range(tf.size(rows)), rows, columns], axis=1)
+        digits = tf.where(operation == _WRITE, values, tf.gather_nd(state.cells, places))
+        moved = tf.maximum(tf.minimum(columns + 1 - 2 * values, state.last_column), 0)
+        columns = tf.where(operation == _MOVE, moved, columns)
         return Pad(
-            tf.tensor_scatter_nd_update(state.cells, places, digits),
-            tf.maximum(tf.minimum(pointers, state.last_column[:, None]), 0),
+            set_entries(state.cells, places, digits),
+            tf.tensor_scatter_nd_update(state.pointers, places[:, :2], columns),
             state.last_column,
         )
 

@@ -13,6 +13,7 @@ import tensorflow as tf
 from npl_tf.errors import InputError
 from npl_tf.tasks import infix
 from npl_tf.tasks.task import Task
+from npl_tf.tensors import set_entries
 from npl_tf.traces.examples import bucket
 from npl_tf.traces.limits import MAX_DEPTH
 from npl_tf.traces.spec import Field, Spec, Symbol
@@ -152,7 +153,7 @@ class Expression(Task):
         token = tf.where(emits, args[:, 0], tf.gather_nd(state.output, place))
         return state._replace(
             cursor=tf.where(operation == direction, neighbour, state.cursor),
-            output=tf.tensor_scatter_nd_update(state.output, place, token),
+            output=set_entries(state.output, place, token),
             emitted=state.emitted + tf.cast(emits, tf.int32),
         )
 

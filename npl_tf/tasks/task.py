@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from npl_tf.errors import InputError
 from npl_tf.tasks.sampling import draw_distinct
+from npl_tf.tensors import choose_rows
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP, Action
 
@@ -40,10 +41,14 @@ class World(abc.ABC):
 
     def perform(self, state: State, actions: tf.Tensor) -> State:
         """Applies those of `actions`, `[batch, action]`, that are operations."""
-        is_operation = actions[:, 0] == OP
-        args = tf.where(is_operation[:, None], actions[:, 2:], 0)
+        is_operation, args = actions[:, 0] == OP, actions[:, 2:]
+        args = choose_rows(is_operation, args, tf.zeros_like(args))
         after = self.apply(state, tf.where(is_operation, actions[:, 1], -1), args)
-        return tf.nest.map_structure(lambda new, old: tf.ensure_shape(new, old.shape), after, state)
+        return tf.nest.map_structure(_shaped_as, after, state)
+
+
+def _shaped_as(new: tf.Tensor, old: tf.Tensor) -> tf.Tensor:
+    return new if new.shape == old.shape else tf.ensure_shape(new, old.shape)
 
 
 class Task(World):

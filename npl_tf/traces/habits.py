@@ -56,13 +56,13 @@ def habits_of(examples: Sequence[Example]) -> list[Habit]:
     # For each choice, the habits that it might have, with the number of traces that show each.
     choices: dict[tuple, collections.Counter[Habit]] = collections.defaultdict(collections.Counter)
     for example in examples:
-        shown = set()
+        shown: set[tuple[tuple, Habit]] = set()
         for frame, previous, (kind, name, *args) in set(steps_of(example)):
             shown.add(((frame[1], previous[:2]), Habit(frame, previous, kind, name, NAME, 0)))
             for slot, value in enumerate(args):
                 for before in (previous, (ANY,) * len(previous)):
-                    choice = frame[1], before[0] == ANY, kind, name, slot
-                    shown.add((choice, Habit(frame, before, kind, name, slot, value)))
+                    habit = Habit(frame, before, kind, name, slot, value)
+                    shown.add(((frame[1], before[0] == ANY, kind, name, slot), habit))
         for choice, habit in shown:
             choices[choice][habit] += 1
     habits: collections.Counter[Habit] = collections.Counter()
