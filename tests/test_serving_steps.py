@@ -47,7 +47,9 @@ def to_row(description, observation, state):
 
 def assert_steps_agree(loader, model, path, programs, observe, num_steps):
     description = json.loads(loader.predict(path, "describe", [{"any": ""}])[0]["json"])
-    executors = {p: Executor(model, len(programs), program=p or None) for p in set(programs)}
+    executors = {
+        p: Executor(model, len(programs), program=p or None, max_depth=32) for p in set(programs)
+    }
     states, seen_statuses, depth = list(programs), set(), 0
     for step in range(num_steps):
         seen = observe(step)

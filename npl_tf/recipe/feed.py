@@ -17,8 +17,9 @@ from npl_tf.traces.spec import Spec
 
 # The first round hardens on about this many operations, and each later one on twice as many.
 _PARSED_OPERATIONS = 2**16
-# Noise this many times the usual keeps the state from memorising a noisy demonstrator's whims.
-_SMOOTHING = 4.0
+# More noise keeps the state from memorising odd parses, or a noisy demonstrator's whims. While
+# settling, it must still be able to count.
+_NOISE_FACTORS = {Phase.SETTLE: 2.0, Phase.SMOOTH: 4.0}
 
 
 class Feed:
@@ -71,7 +72,7 @@ class Feed:
         flat = [empty_part(self._spec, "flat")] * count
         if phase == Phase.LATTICE and self._flat:
             flat = list(FlatPool(self._flat).draw(rng, count))
-        noise = _SMOOTHING if phase in (Phase.SETTLE, Phase.SMOOTH) else 1.0
+        noise = _NOISE_FACTORS.get(phase, 1.0)
         if phase in (Phase.SETTLE, Phase.HARDEN, Phase.SMOOTH):
             calls = self._calls.draw(rng, count, self._priorities if phase == Phase.HARDEN else 1.0)
         else:

@@ -15,8 +15,8 @@ from npl_tf.errors import InputError
 class Phase(enum.StrEnum):
     WARM_UP = "warm-up"  # the annotated traces alone
     LATTICE = "lattice"  # annotated calls and flat traces in every step
-    SETTLE = "settle"  # as SMOOTH, with frequent parses, so that odd trees are outvoted
     HARDEN = "harden"  # the calls of annotated and parsed trees
+    SETTLE = "settle"  # those drawn evenly, with frequent parses, so that odd trees are outvoted
     SMOOTH = "smooth"  # the same for noisy demonstrations: drawn evenly, with more noise
     ALTERNATE = "alternate"  # the paper's: one trace a step, of either kind
 

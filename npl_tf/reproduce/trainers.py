@@ -62,7 +62,11 @@ class _Trainer:
         self.problems = self.task.draw(setting.data_seed, setting.traces)
         self.tests = {
             str(size): unseen_problems(
-                self.task, size, setting.problems, data_seed=setting.data_seed, traces=setting.traces
+                self.task,
+                size,
+                setting.problems,
+                data_seed=setting.data_seed,
+                traces=setting.traces,
             )
             for size in setting.sizes
         }
