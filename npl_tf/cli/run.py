@@ -2,11 +2,12 @@
 
 import argparse
 import sys
+from collections.abc import Iterator
 
 import npl_tf
 from npl_tf.cli import common, tasks
 from npl_tf.errors import InputError
-from npl_tf.traces.trace import outline
+from npl_tf.traces.trace import Action, outline
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,13 +31,16 @@ def main(options: argparse.Namespace) -> None:
     problem = task.parse(sys.stdin.read().split() if options.words == ["-"] else options.words)
     depth = {"max_depth": options.max_depth} if options.max_depth else {}
     (run,) = npl_tf.solve(model, task, [problem], max_steps=options.max_steps, **depth)
-    actions = npl_tf.Codec(task.spec).decode_actions(run.actions)
+
+    def actions() -> Iterator[Action]:  # decoded only if someone reads them
+        yield from npl_tf.Codec(task.spec).decode_actions(run.actions)
+
     if options.trace:
-        print("\n".join(outline(task.spec.programs[0].name, actions)))
+        print("\n".join(outline(task.spec.programs[0].name, actions())))
     if run.status != npl_tf.Status.DONE:
         flag = "--max-steps" if run.status == npl_tf.Status.OUT_OF_STEPS else "--max-depth"
         raise InputError(
             f"no answer: {run.status} after {len(run.actions):,} steps; "
             f"look at it with --trace, or raise {flag}"
         )
-    print(task.describe(problem, actions, run.answer))
+    print(task.describe(problem, actions(), run.answer))

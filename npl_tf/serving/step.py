@@ -122,7 +122,7 @@ class Step:
         recent, frames = records[:, : self._first_frame], records[:, self._first_frame :]
         depth = tf.where(starts, 1, tf.maximum(counts - self._first_frame, 0))
         # Room for whatever any row may push, so that no row's limit depends on another.
-        room = tf.minimum(2 * tf.maximum(tf.reduce_max(depth), 0) + SPARE_ACTIONS, MAX_DEPTH)
+        room = tf.minimum(2 * (tf.shape(frames)[1] + 1) + SPARE_ACTIONS, MAX_DEPTH)
         frames = tf.pad(frames, [[0, 0], [1, room + 1 - tf.shape(frames)[1]], [0, 0]])
         fresh = new_stack(model.controller.bind(), tf.maximum(programs, 0), 0).top
         top = tf.where(starts[:, None], fresh, tf.gather(frames, depth, batch_dims=1))

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -270,7 +270,7 @@ class NanoCraft(Task):
             for row in blocks.tolist()
         )
 
-    def describe(self, problem: Order, actions: Sequence[Action], answer: str) -> str:
+    def describe(self, problem: Order, actions: Iterable[Action], answer: str) -> str:
         """The grid before and after, and the way by which the agent first left each cell."""
         path, (row, column) = np.full((self.grid, self.grid), ". "), (0, 0)
         for action in actions:

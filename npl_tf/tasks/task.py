@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -101,7 +101,7 @@ class Task(World):
         """The problem that the words of `npl run` state."""
         raise InputError(f"the task {self.name} reads no problems from words; give it a `parse`")
 
-    def describe(self, problem: Problem, actions: Sequence[Action], answer: Any) -> str:
+    def describe(self, problem: Problem, actions: Iterable[Action], answer: Any) -> str:
         """What `npl run` prints of a finished run."""
         return str(answer)
 
