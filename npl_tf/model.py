@@ -9,6 +9,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from npl_tf import replicas
 from npl_tf.batches import Part, SplitBatch, check_batch, split_batch, split_batch_spec
 from npl_tf.errors import InputError
 from npl_tf.layers import Controller, ObservationEncoder
@@ -188,6 +189,8 @@ class NPL(keras.Model):
         return tf.add_n(losses)[: tf.shape(batch["program"])[0]]
 
     def train_step(self, data: Any) -> dict[str, tf.Tensor]:
+        if replicas.count() > 1 and "calls" not in data:
+            data = replicas.gather_batch(data)
         parts = self._split(data)
         # A split batch brings its own weights, which sum to one example.
         count = (
@@ -198,14 +201,25 @@ class NPL(keras.Model):
         losses, gradients = zip(
             *(self._run_part(name, part, True, True) for name, part in parts.items()), strict=True
         )
-        self.loss_mean.update_state(sum(map(tf.reduce_sum, losses)) / count, sample_weight=count)
-        means = [tf.add_n(terms) / count for terms in zip(*gradients, strict=True)]
+        loss, means = replicas.total(
+            sum(map(tf.reduce_sum, losses)) / count,
+            [tf.add_n(terms) / count for terms in zip(*gradients, strict=True)],
+        )
+        self.loss_mean.update_state(loss, sample_weight=count)
         self.optimizer.apply(means, self.trainable_weights)
-        return {"loss": self.loss_mean.result()}
+        return self._logs()
 
     def test_step(self, data: Any) -> dict[str, tf.Tensor]:
         self.loss_mean.update_state(self.call(data))
-        return {"loss": self.loss_mean.result()}
+        return self._logs()
+
+    def _logs(self) -> dict[str, tf.Tensor]:
+        # Across workers, Keras averages each log over its first axis (Keras issue 20585).
+        loss = self.loss_mean.result()
+        return {"loss": loss[None] if replicas.spans_workers(self.distribute_strategy) else loss}
+
+    def _maybe_symbolic_build(self, *_: Any, **__: Any) -> None:
+        """The model is built already, and Keras's own attempt fails across workers."""
 
     @property
     def metrics(self) -> list[keras.metrics.Metric]:
@@ -251,11 +265,17 @@ class NPL(keras.Model):
         part = {**part, "observations": tf.cast(part["observations"], tf.float32)}
 
         def run() -> tuple[tf.Tensor, Sequence[tf.Tensor]]:
-            if not perturb:
-                return function(part)
-            # Drawn out here: on a CPU, XLA's random numbers cost as much as the loss itself.
-            noise = self.controller.noise(tf.gather(tf.shape(part["actions"]), [1, 0]))
-            return function(part, noise * tf.cast(part["noise"][:, None], self.dtype))
+            noise = []
+            if perturb:
+                # Drawn out here: on a CPU, XLA's random numbers cost as much as the loss itself.
+                drawn = self.controller.noise(tf.gather(tf.shape(part["actions"]), [1, 0]))
+                noise.append(drawn * tf.cast(part["noise"][:, None], self.dtype))
+            if not differentiate or replicas.count() == 1:
+                return function(part, *noise)
+            rows, real = replicas.own_rows(tf.size(part["weight"]))
+            own = {key: tf.gather(tensor, rows) for key, tensor in part.items()}
+            own["weight"] *= tf.cast(real, tf.float32)
+            return function(own, *(tf.gather(drawn, rows, axis=1) for drawn in noise))
 
         return tf.cond(
             tf.reduce_any(part["weight"] != 0),

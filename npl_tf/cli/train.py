@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 import npl_tf
-from npl_tf.cli import common, tasks
+from npl_tf.cli import common, devices, tasks
 from npl_tf.errors import InputError
 from npl_tf.run_folder import RunFolder
 
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="read a file's field as a category or as a quantity",
     )
     add("--preset", choices=["default", "paper"], default="default", help="sizes and schedule")
+    add("--devices", type=at_least(1), default=1, metavar="N", help="share each batch among N GPUs")
     add("--lattice", choices=["linear", "paper", "ctc"], help="in place of the preset's")
     add("--steps", type=at_least(1), metavar="N", help="train for one round of about N steps")
     add("--learning-rate", type=float, metavar="R", help="in place of the preset's")
@@ -46,22 +47,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     folder = RunFolder(options.out)
-    if not options.overwrite:
+    if not options.overwrite and not devices.is_cluster():
         folder.require_free()
+    _check_source(options)
+    strategy = devices.strategy_of(options.devices)
+    if not options.overwrite and devices.is_cluster():
+        devices.check_on_chief(strategy, folder.require_free)
     data = _read_data(options)
-    recipe = npl_tf.Recipe(
-        *data,
-        seed=options.seed,
-        preset=_preset(options),
-        max_depth=options.max_depth,
-        max_transitions=options.max_transitions,
-        checkpoint=folder.checkpoint,
-        may_be_noisy=not tasks.is_task(options.source),
-    )
-    _describe(recipe, inferred=not tasks.is_task(options.source))
-    folder.path.mkdir(parents=True, exist_ok=True)
-    model = recipe.build_model()
-    with tqdm(initial=recipe.steps_done, total=recipe.round_end, unit=" steps") as bar:
+    with strategy.scope():
+        recipe = npl_tf.Recipe(
+            *data,
+            seed=options.seed,
+            preset=_preset(options),
+            max_depth=options.max_depth,
+            max_transitions=options.max_transitions,
+            checkpoint=folder.checkpoint,
+            may_be_noisy=not tasks.is_task(options.source),
+        )
+        _describe(recipe, inferred=not tasks.is_task(options.source))
+        model = recipe.build_model()
+    if recipe.is_chief:
+        folder.path.mkdir(parents=True, exist_ok=True)
+    with (
+        tqdm(initial=recipe.steps_done, total=recipe.round_end, unit=" steps") as bar,
+        devices.reporting_lost_workers(),
+    ):
         callbacks = [*recipe.callbacks, _progress_callback(recipe, bar)]
         model.fit(
             recipe.dataset, epochs=recipe.epochs, callbacks=callbacks, shuffle=False, verbose=0
@@ -71,6 +81,8 @@ def main(options: argparse.Namespace) -> int:
 
     report = recipe.report
     assert report is not None  # the callbacks set it
+    if not recipe.is_chief:
+        return common.NOT_LEARNED if report.verdict == "not learned" else 0
     if not options.overwrite:
         folder.require_free()  # another run may have finished there meanwhile
     runs.save(folder, model, _record(options, recipe) | dataclasses.asdict(report))
@@ -84,23 +96,28 @@ def main(options: argparse.Namespace) -> int:
     return 0
 
 
+def _check_source(options: argparse.Namespace) -> None:
+    """Needs no TensorFlow, so that these mistakes are reported at once."""
+    if tasks.is_task(options.source):
+        if options.kind:
+            raise InputError("--kind is for trace files; a task's Spec says its kinds")
+    elif not Path(options.source).exists():
+        raise InputError(f"{options.source} is neither a file nor a task ({tasks.TASK_HELP})")
+    elif options.traces is not None or options.annotated is not None or options.set:
+        raise InputError("--traces, --annotated and --set are for tasks; a file is used whole")
+    elif not all("=" in kind for kind in options.kind):
+        raise InputError("--kind takes FIELD=category or FIELD=quantity")
+
+
 def _read_data(options: argparse.Namespace) -> "Data":
     from npl_tf.traces.preparation import Data, prepare
 
     if tasks.is_task(options.source):
-        if options.kind:
-            raise InputError("--kind is for trace files; a task's Spec says its kinds")
         task = tasks.find_task(options.source, options.set)
         splits = npl_tf.make_splits(
             task, seed=options.data_seed, traces=options.traces, annotated=options.annotated
         )
         return Data(task.spec, splits["train"], splits["validation"])
-    if not Path(options.source).exists():
-        raise InputError(f"{options.source} is neither a file nor a task ({tasks.TASK_HELP})")
-    if options.traces is not None or options.annotated is not None or options.set:
-        raise InputError("--traces, --annotated and --set are for tasks; a file is used whole")
-    if not all("=" in kind for kind in options.kind):
-        raise InputError("--kind takes FIELD=category or FIELD=quantity")
     kinds = dict(kind.rsplit("=", 1) for kind in options.kind)
     traces = npl_tf.read_traces(options.source)
     if not Path(options.source).is_file():

@@ -74,7 +74,7 @@ class Selection(_RecipeCallback):
         weights, detail = self.model.get_weights(), recipe.wants_detail
         progress.epoch += 1
         if not all(np.isfinite(array).all() for array in (logs["loss"], *weights)):
-            if recipe.checkpoint:  # resuming could only fail again
+            if recipe.checkpoint and recipe.is_chief:  # resuming could only fail again
                 recipe.checkpoint.unlink(missing_ok=True)
             raise TrainingError(
                 f"the loss is not finite after {recipe.steps_done} steps; lower the learning rate"
@@ -136,7 +136,7 @@ class Checkpoints(_RecipeCallback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.progress.variables = [variable.numpy() for variable in self._variables()]
-        if self.recipe.checkpoint and not self.progress.finished:
+        if self.recipe.checkpoint and self.recipe.is_chief and not self.progress.finished:
             self.progress.save(self.recipe.checkpoint)
 
     def _variables(self) -> list[keras.Variable]:

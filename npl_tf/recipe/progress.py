@@ -44,10 +44,11 @@ class Progress:
             np.savez(temporary, header=np.bytes_(json.dumps(header)), **arrays)
 
     @classmethod
-    def load(cls, path: Path, fingerprint: str) -> "Progress":
+    def of(cls, data: bytes, path: Path, fingerprint: str) -> "Progress":
+        """Reads the contents of the checkpoint `path`."""
         remedy = "delete it to start again"
         try:
-            arrays = dict(np.load(io.BytesIO(path.read_bytes())))
+            arrays = dict(np.load(io.BytesIO(data)))
             header = json.loads(arrays["header"].item())
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise InputError(f"the checkpoint {path} is damaged; {remedy}") from error

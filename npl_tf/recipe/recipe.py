@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from npl_tf import replicas
 from npl_tf.batches import split_batch_spec
 from npl_tf.errors import InputError
 from npl_tf.layers.features import find_markers
@@ -38,6 +39,8 @@ class Recipe:
 
         model = recipe.build_model()
         model.fit(recipe.dataset, epochs=recipe.epochs, callbacks=recipe.callbacks, shuffle=False)
+
+    Under tf.distribute, make the recipe and its model in the strategy's scope.
 
     `epochs` is the most that the run can take. Afterwards the model has the weights that
     validated best, and `report` says how they do.
@@ -88,12 +91,20 @@ class Recipe:
         self.report: Report | None = None
         self.checkpoint = None if checkpoint is None else Path(checkpoint)
         self.progress = Progress(self._fingerprint() if checkpoint else "")
-        if self.checkpoint and self.checkpoint.exists():
-            self.progress = Progress.load(self.checkpoint, self.progress.fingerprint)
-            logger.info("resuming after %d steps", self.steps_done)
+        self.strategy = tf.distribute.get_strategy()
+        self.is_chief = replicas.is_chief(self.strategy)
+        if self.checkpoint:
+            self._resume(self.checkpoint)
         self.feed = Feed(spec, self.train, self.progress)
         self.watched = self._sample(self.validation or self.train)
         self.callbacks = [Phases(self), Selection(self), Checkpoints(self)]
+
+    def _resume(self, path: Path) -> None:
+        """From the chief's file, so that workers need share no disk."""
+        found = b"+" + path.read_bytes() if self.is_chief and path.exists() else b""
+        if found := replicas.from_chief(self.strategy, found):
+            self.progress = Progress.of(found[1:], path, self.progress.fingerprint)
+            logger.info("resuming after %d steps", self.steps_done)
 
     @property
     def epochs(self) -> int:
@@ -132,7 +143,7 @@ class Recipe:
         return epochs * self.preset.steps_per_epoch
 
     @property
-    def dataset(self) -> tf.data.Dataset:
+    def dataset(self) -> Any:
         """One epoch of split batches, drawn for the phase that the run is in."""
         dataset = tf.data.Dataset.from_generator(
             self._batches, output_signature=split_batch_spec(self.spec)
@@ -141,12 +152,17 @@ class Recipe:
         # Reading ahead would draw an epoch's batches before the callbacks have prepared it.
         options.experimental_optimization.inject_prefetch = False
         options.autotune.enabled = False
-        return dataset.with_options(options)
+        return replicas.to_all(self.strategy, dataset.with_options(options))
 
     def build_model(self) -> NPL:
         """A new model of the preset's sizes, compiled with its optimizer."""
+        if tf.distribute.get_strategy() is not self.strategy:
+            raise InputError("make the Recipe and its model in the same strategy's scope")
         model = self.new_model(0)
-        model.compile(self.preset.optimizer(), steps_per_execution=self.preset.steps_per_epoch)
+        # With several replicas, Keras cannot run several steps in one call.
+        steps = self.preset.steps_per_epoch if replicas.count() == 1 else 1
+        model.compile(self.preset.optimizer(), steps_per_execution=steps)
+        model.optimizer.build(model.trainable_weights)
         return model
 
     def reuse_model(self, model: NPL) -> NPL:
