@@ -18,7 +18,7 @@ def save_comparison(results: Mapping[str, Any], path: str | Path, success: float
     ticks = sorted({point["x"] for points in series.values() for point in points})
     # Series whose names differ only after the last hyphen share a colour.
     families: collections.Counter[str] = collections.Counter()
-    with canvas(path, 11, 3.8) as figure:
+    with canvas(path, 12, 3.8) as figure:
         seeds, selected, succeeded = panels = figure.subplots(1, 3, sharex=True, sharey=True)
         for index, (name, points) in enumerate(series.items()):
             family = name.rstrip("0123456789-")
@@ -39,8 +39,8 @@ def save_comparison(results: Mapping[str, Any], path: str | Path, success: float
         bootstrapped = any(point["bootstrap"] for points in series.values() for point in points)
         titles = (
             "accuracy: each seed, and the median",
-            "accuracy: the seed that validates best" + ", bootstrapped" * bootstrapped,
-            f"share of seeds with accuracy {success} or more",
+            "accuracy: " + ("the bootstrap" if bootstrapped else "the seed that validates best"),
+            f"share of seeds at {success} or more",
         )
         for axes, title in zip(panels, titles, strict=True):
             axes.set(title=title, xlabel=results["x_label"], xscale="log", ylim=(-0.04, 1.04))

@@ -12,7 +12,7 @@ from npl_tf.layers.stack_cell import Stack, new_stack, step_stack
 from npl_tf.model import NPL
 from npl_tf.recipe import DEFAULT
 from npl_tf.reproduce.experiments import OBJECTIVES, Setting
-from npl_tf.reproduce.trainers import PolicyTrainer
+from npl_tf.reproduce.trainers import TASKS, PolicyTrainer
 from npl_tf.tasks.addition import Sum
 from npl_tf.tasks.demonstrations import make_examples, unseen_problems
 from npl_tf.traces.codec import Codec
@@ -20,6 +20,7 @@ from npl_tf.traces.examples import Example, depth_changes, make_batch
 from npl_tf.traces.trace import OP, RETURN, call
 
 _ROWS = 4096  # runs that are extended together
+_EXACT = "all runs, enumerated"
 
 
 def enumerated_loss(model: NPL, example: Example, max_steps: int) -> float:
@@ -76,34 +77,39 @@ def _take(stack: Stack, rows: np.ndarray) -> Stack:
 
 
 def compare_objectives(setting: Setting, seeds: int) -> dict[str, Any]:
-    """Errors on one-digit sums without a carry, under the weights that end the warm-up."""
-    trainer = PolicyTrainer(setting._replace(method="npi", sizes=()))
-    task, count = trainer.task, max(setting.problems // 12, 1)
+    """Errors on one-digit sums without a carry, under the weights that end a warm-up.
+
+    `early` is after one on the setting's annotated traces, and `late` after one on all traces.
+    """
+    task, count = TASKS[setting.task], max(setting.problems // 12, 1)
     unseen: list[Sum] = unseen_problems(task, 1, 100, traces=setting.traces)
     short = make_examples(task, [p for p in unseen if len(task.solution(p)) == 1][:count], 0)
     long = make_examples(task, unseen_problems(task, 10, count, traces=setting.traces), 0)
     warm_up = dataclasses.replace(DEFAULT, lattice_steps=0, harden_steps=0, rounds=1)
+    rows: dict[str, dict[str, float]] = {name: {} for name in (_EXACT, *OBJECTIVES.values())}
     models: dict[str, NPL] = {}
-    errors: dict[str, list[float]] = {name: [] for name in OBJECTIVES}
-    for seed in range(seeds):
-        trainer.run(warm_up, seed)
-        warm = trainer.model
-        assert warm is not None
-        start = timeit.default_timer()
-        exact = [enumerated_loss(warm, e, warm.num_steps(len(e["observations"]))) for e in short]
-        enumeration_ms = 1e3 * (timeit.default_timer() - start) / len(short)
-        for name in OBJECTIVES:
-            model = models[name] = models.get(name) or NPL(warm.spec, warm.limits, lattice=name)
-            model.set_weights(warm.get_weights())
-            errors[name] += np.abs(_losses(model, short) - exact).tolist()
-    rows: dict[str, Any] = {"all runs, enumerated": {"ms_1_digit": enumeration_ms}}
+    for stage, annotated in (("early", setting.annotated), ("late", setting.traces)):
+        trainer = PolicyTrainer(setting._replace(method="npi", annotated=annotated, sizes=()))
+        losses: dict[str, list[float]] = {name: [] for name in rows}
+        for seed in range(seeds):
+            trainer.run(warm_up, seed)
+            assert trainer.model is not None
+            models = models or {
+                name: NPL(task.spec, trainer.model.limits, lattice=lattice)
+                for lattice, name in OBJECTIVES.items()
+            }
+            for name, model in models.items():
+                model.set_weights(trainer.model.get_weights())
+                losses[name] += _losses(model, short).tolist()
+            start, steps = timeit.default_timer(), model.num_steps(len(short[0]["observations"]))
+            losses[_EXACT] += [enumerated_loss(model, example, steps) for example in short]
+            rows[_EXACT]["ms_1_digit"] = 1e3 * (timeit.default_timer() - start) / len(short)
+        for name, row in rows.items():
+            row[f"{stage}_loss"] = float(np.mean(losses[name]))
+            row[f"{stage}_error"] = float(np.abs(np.subtract(losses[name], losses[_EXACT])).mean())
     for name, model in models.items():
-        rows[OBJECTIVES[name]] = {
-            "mean_error": float(np.mean(errors[name])),
-            "largest_error": max(errors[name]),
-            "ms_1_digit": _milliseconds(model, short),
-            "ms_10_digits": _milliseconds(model, long),
-        }
+        rows[name]["ms_1_digit"] = _milliseconds(model, short)
+        rows[name]["ms_10_digits"] = _milliseconds(model, long)
     return rows
 
 

@@ -6,8 +6,10 @@ from typing import Any
 from npl_tf.reproduce.statistics import SUCCESS
 
 _OBJECTIVE_COLUMNS = {
-    "mean_error": "mean error, nats",
-    "largest_error": "largest",
+    "early_loss": "early: loss",
+    "early_error": "error",
+    "late_loss": "late: loss",
+    "late_error": "error",
     "ms_1_digit": "ms, 1 digit",
     "ms_10_digits": "ms, 10 digits",
 }
