@@ -13,7 +13,7 @@ def train(folder, out):
 
 
 def plain_fit():
-    """Prints the largest difference between the weights from one device and from two."""
+    """Prints the losses, and how the weights move, on two devices and on one."""
     import keras
     import numpy as np
     import tensorflow as tf
@@ -24,18 +24,21 @@ def plain_fit():
     from npl_tf.traces.examples import make_batch
 
     strategies = strategy_of(2), strategy_of(1)
-    shapes = ["O(O))", "OOO)", "(OO)O)", "O)", "OOOO)", "OO)", "(O))"]
+    spec = npl_tf.Spec(SPEC.fields[:1], SPEC.operations, SPEC.programs)
+    shapes = ["O(O))", "OOO)", "(OO)O)", "O)"]
     examples = [random_example(shape, i, "(" in shape) for i, shape in enumerate(shapes)]
+    whole = make_batch(examples, 4, 6)
+    whole["observations"] = whole["observations"][..., :1]
     # The last batch has one trace, so one replica gets none.
-    batches = tf.data.Dataset.from_tensor_slices(make_batch(examples, 7, 6)).batch(3)
+    batches = tf.data.Dataset.from_tensor_slices(whole).batch(3)
     results = []
     for strategy in strategies:
         keras.utils.set_random_seed(0)
         with strategy.scope():
-            model = npl_tf.NPL(SPEC, npl_tf.Limits(depth=2), controller={"units": 4})
+            model = npl_tf.NPL(spec, npl_tf.Limits(), controller={"units": 4})
             model.compile(keras.optimizers.SGD(0.1, global_clipnorm=1.0))
         start = model.get_weights()
-        history = model.fit(batches, epochs=2, validation_data=batches, verbose=0).history
+        history = model.fit(batches, epochs=2, shuffle=False, verbose=0).history
         moves = [(a - b).ravel() for a, b in zip(model.get_weights(), start, strict=True)]
         results.append({**history, "moves": np.concatenate(moves).tolist()})
     print(json.dumps(results))

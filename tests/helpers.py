@@ -59,6 +59,13 @@ def npl(*words, process=False):
     return Result(status, out.buffer.getvalue().decode(), err.getvalue())
 
 
+def fit(recipe, *callbacks):
+    model = recipe.build_model()
+    callbacks = [*recipe.callbacks, *callbacks]
+    model.fit(recipe.dataset, epochs=recipe.epochs, callbacks=callbacks, shuffle=False, verbose=0)
+    return model
+
+
 def assert_error(result, *causes):
     """A failure with nothing on stdout, that ends in one line which names the causes."""
     assert result.status != 0

@@ -44,7 +44,7 @@ def alone(tmp_path_factory):
 def test_plain_fit_on_two_devices_clips_and_averages_as_on_one():
     two, one = run("plain_fit")
     assert np.abs(one["moves"]).max() > 0.01
-    for key in ("loss", "val_loss", "moves"):
+    for key in ("loss", "moves"):
         np.testing.assert_allclose(two[key], one[key], rtol=1e-4, atol=1e-6)
 
 

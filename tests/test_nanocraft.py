@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
-from helpers import assert_error, npl
+from helpers import assert_error, fit, npl
 
 import npl_tf
 import tfds_builders  # noqa: F401
@@ -138,8 +138,7 @@ def test_a_grids_detail_comes_in_when_its_markers_are_not_enough(tmp_path):
     spec = npl_tf.infer_spec(traces)
     preset = dataclasses.replace(npl_tf.DEFAULT.with_steps(120), rounds=3)
     recipe = npl_tf.Recipe(spec, list(map(Codec(spec).encode, traces)), preset=preset)
-    model = recipe.build_model()
-    model.fit(recipe.dataset, epochs=recipe.epochs, callbacks=recipe.callbacks, verbose=0)
+    model = fit(recipe)
     assert recipe.report.verdict == "learned"
     assert recipe.report.steps > 200
     model.save(tmp_path / "model.keras")

@@ -6,7 +6,7 @@ import logging
 import keras
 import numpy as np
 import pytest
-from helpers import SPEC, assert_error, npl, random_example, write_lines
+from helpers import SPEC, assert_error, fit, npl, random_example, write_lines
 
 import npl_tf
 from npl_tf import DEFAULT, PAPER, InputError, Recipe
@@ -40,13 +40,6 @@ def countdown(n, annotated, wrong=()):
 
 def data_of(*records):
     return npl_tf.prepare(list(map(from_record, records)))
-
-
-def fit(recipe, *callbacks):
-    model = recipe.build_model()
-    callbacks = [*recipe.callbacks, *callbacks]
-    model.fit(recipe.dataset, epochs=recipe.epochs, callbacks=callbacks, shuffle=False, verbose=0)
-    return model
 
 
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path):

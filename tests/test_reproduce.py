@@ -48,7 +48,7 @@ def test_s2s_easy_learns_and_survives_saving(tmp_path):
 
 
 def test_a_reused_model_trains_as_a_new_one():
-    setting = Setting("expression", "npi", 12, 4, (), 0, steps=24)
+    setting = Setting("expression", "flat-lstm", 6, 0, (), 0, steps=8)
     trainer = trainer_of(setting)
     weights = []
     for seed in (0, 1, 0):

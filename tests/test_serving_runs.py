@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import npl
+from helpers import fit, npl
 
 import npl_tf
 from npl_tf import Addition, Codec, Expression, Limits, NanoCraft
@@ -91,8 +91,7 @@ def test_1000_expressions_agree(loader, tmp_path):
         npl_tf.make_splits(task, annotated=126)["train"],
         preset=npl_tf.DEFAULT.with_steps(360),
     )
-    model = recipe.build_model()
-    model.fit(recipe.dataset, epochs=recipe.epochs, callbacks=recipe.callbacks, verbose=0)
+    model = fit(recipe)
     path = npl_tf.publish(model, tmp_path)
     problems = [task.sample(rng, size) for size in rng.integers(12, size=1000)]
     assert_agreement(

@@ -44,9 +44,10 @@ class SequenceLSTM(keras.Model):
             signal = lstm(signal)
         return self.logits(signal)
 
-    def compile(self, optimizer: Any, **options: Any) -> None:
+    def compile_for_tokens(self, optimizer: Any, **options: Any) -> None:
+        """`compile` under XLA, with a cross-entropy that skips `UNSCORED` targets."""
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=UNSCORED)
-        super().compile(optimizer, **{"loss": loss, "jit_compile": True, **options})
+        self.compile(optimizer, loss, jit_compile=True, **options)
 
     def accuracy(self, inputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
         """The shares of whole sequences, and of single tokens, that it predicts.

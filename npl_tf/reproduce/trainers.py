@@ -122,7 +122,9 @@ class SequenceTrainer(_Trainer):
         self.arrays = {name: self.tokens.encode(steps) for name, steps in sequences.items()}
         self.model = self._new_model(0)
         preset = preset_of(setting)
-        self.model.compile(preset.optimizer(), steps_per_execution=preset.steps_per_epoch)
+        self.model.compile_for_tokens(
+            preset.optimizer(), steps_per_execution=preset.steps_per_epoch
+        )
 
     def _new_model(self, seed: int) -> baselines.SequenceLSTM:
         keras.utils.set_random_seed(seed)
