@@ -1,4 +1,4 @@
-"""Operations for loops that must be fast without XLA too, as they run in TF Serving."""
+"""Operations that worlds and decoders share. They are fast without XLA too, as in TF Serving."""
 
 import tensorflow as tf
 
@@ -16,3 +16,8 @@ def set_entries(tensor: tf.Tensor, indices: tf.Tensor, values: tf.Tensor) -> tf.
 def choose_rows(condition: tf.Tensor, ones: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
     """`tf.where` with a bool `[rows]`, which is several times as fast as one that broadcasts."""
     return tf.raw_ops.Select(condition=condition, x=ones, y=others)
+
+
+def to_characters(strings: tf.Tensor, width: int | tf.Tensor) -> tf.Tensor:
+    """int32 `[..., width]`: each string's bytes, cut or padded with zeros."""
+    return tf.cast(tf.io.decode_raw(strings, tf.uint8, fixed_length=width), tf.int32)

@@ -48,11 +48,6 @@ def look_up(values: tf.Tensor, known: Sequence[str]) -> tf.Tensor:
     return tf.ensure_shape(tf.where(indices < len(known), indices, -1), values.shape)
 
 
-def to_characters(strings: tf.Tensor, width: Any) -> tf.Tensor:
-    """int32 `[batch, width]`: each string's bytes, cut or padded with zeros."""
-    return tf.cast(tf.io.decode_raw(strings, tf.uint8, fixed_length=width), tf.int32)
-
-
 def to_json(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"))
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 from npl_tf.errors import InputError
 from npl_tf.tasks.sampling import draw_distinct
 from npl_tf.tasks.task import Task
-from npl_tf.tensors import set_entries
+from npl_tf.tensors import set_entries, to_characters
 from npl_tf.traces.examples import bucket
 from npl_tf.traces.spec import Field, Spec, Symbol
 from npl_tf.traces.trace import RETURN, Action, call, op
@@ -125,8 +125,7 @@ class Addition(Task):
     def lay_out(self, operands: tf.Tensor, width: int | tf.Tensor) -> Pad:
         """From strings `[batch, 2]` of digits, two fewer than `width` at most."""
         lengths = tf.strings.length(operands)
-        characters = tf.io.decode_raw(operands, tf.uint8, fixed_length=width)
-        digits = tf.cast(characters, tf.int32) - ord("0")
+        digits = to_characters(operands, width) - ord("0")
         places = lengths[..., None] - 1 - tf.range(width)
         cells = tf.where(places < 0, _BLANK, tf.gather(digits, tf.maximum(places, 0), batch_dims=2))
         cells = tf.pad(cells, [[0, 0], [0, 2], [0, 0]], constant_values=_BLANK)

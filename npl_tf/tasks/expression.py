@@ -13,7 +13,7 @@ import tensorflow as tf
 from npl_tf.errors import InputError
 from npl_tf.tasks import infix
 from npl_tf.tasks.task import Task
-from npl_tf.tensors import set_entries
+from npl_tf.tensors import set_entries, to_characters
 from npl_tf.traces.examples import bucket
 from npl_tf.traces.limits import MAX_DEPTH
 from npl_tf.traces.spec import Field, Spec, Symbol
@@ -134,7 +134,7 @@ class Expression(Task):
 
     def lay_out(self, texts: tf.Tensor, width: int | tf.Tensor, max_width: int) -> Tree:
         """From well-formed infix `[batch]`, whose solutions are shorter than `width`."""
-        characters = tf.cast(tf.io.decode_raw(texts, tf.uint8, fixed_length=width), tf.int32)
+        characters = to_characters(texts, width)
         symbols = tf.gather([max(TOKENS.find(chr(code)), 0) for code in range(256)], characters)
         neighbours, roots = infix.to_trees(characters, max_width)
         is_operator = (symbols >= len(DIGITS)) & (symbols < len(DIGITS + OPERATORS))
