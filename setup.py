@@ -16,11 +16,12 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=find_packages(include=["npl_tf*", "tfds_builders*"]),
-    package_data={"npl_tf": ["py.typed"]},
+    package_data={"npl_tf": ["py.typed", "*.pyi"]},
     install_requires=[
         "absl-py>=2.1",
         "importlib_resources",  # tensorflow-datasets needs it, and does not say so
         "keras>=3.16,<4",
+        "lazy_loader>=0.4",
         "matplotlib>=3.8",
         "numpy>=2",
         "tensorflow>=2.22,<2.23",
@@ -39,7 +40,7 @@ setup(
             "pytest>=8",
             "pytest-xdist>=3.5",
         ],
-        "lint": ["mypy>=2.5,<3", "ruff>=0.17,<0.18"],
+        "lint": ["import-linter>=2.5,<3", "mypy>=2.5,<3", "ruff>=0.17,<0.18"],
     },
     entry_points={"console_scripts": ["npl = npl_tf.cli:main"]},
 )

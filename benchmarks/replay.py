@@ -30,7 +30,7 @@ def write(options: argparse.Namespace) -> None:
     import tensorflow as tf
 
     import npl_tf
-    from npl_tf import hardware
+    from npl_tf.backend import hardware
     from npl_tf.tasks import demonstrate
     from npl_tf.traces.examples import flatten, make_batch
 

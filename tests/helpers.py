@@ -5,12 +5,15 @@ import logging
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from npl_tf import RETURN, Codec, Field, Spec, Symbol, Trace, call, cli, op
 
+ROOT = Path(__file__).parents[1]
+FORMAT_1 = ROOT / "tests" / "data" / "format1"
 COMMAND = [sys.executable, "-m", "npl_tf.cli"]
 
 # Every kind of field, and arguments on both operations and programs.

@@ -12,11 +12,11 @@ from tqdm import tqdm
 
 import npl_tf
 from npl_tf.errors import InputError
-from npl_tf.run_folder import RunFolder
-from npl_tf.text import printable
+from npl_tf.files.text import printable
+from npl_tf.runs.folder import RunFolder
 
 if TYPE_CHECKING:
-    from npl_tf.model import NPL
+    from npl_tf.model.npl import NPL
     from npl_tf.traces.trace import Trace
 
 MODEL_HELP = "a folder that `npl train` wrote, or a .keras file"

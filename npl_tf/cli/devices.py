@@ -42,7 +42,7 @@ def strategy_of(devices: int) -> "tf.distribute.Strategy":
 
 def check_on_chief(strategy: "tf.distribute.Strategy", check: Callable[[], None]) -> None:
     """Fails on every worker if `check` fails on the chief, so that none waits for the others."""
-    from npl_tf import replicas
+    from npl_tf.backend import replicas
 
     cause = ""
     try:

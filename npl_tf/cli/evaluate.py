@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import npl_tf
 from npl_tf.cli import common, tasks
 from npl_tf.errors import InputError
-from npl_tf.text import printable
+from npl_tf.files.text import printable
 
 if TYPE_CHECKING:
-    from npl_tf.model import NPL
+    from npl_tf.model.npl import NPL
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ import argparse
 import npl_tf
 from npl_tf.cli import common
 from npl_tf.errors import InputError
-from npl_tf.run_folder import RunFolder
+from npl_tf.runs.folder import RunFolder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,10 +7,10 @@ from tqdm import tqdm
 
 import npl_tf
 from npl_tf.cli import common
-from npl_tf.run_folder import RunFolder
+from npl_tf.runs.folder import RunFolder
 
 if TYPE_CHECKING:
-    from npl_tf.recipe.resumable import Resumable
+    from npl_tf.training.resumable import Resumable
 
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,11 +48,11 @@ def save(
     model: Any, recipe: "Resumable", options: argparse.Namespace, facts: dict[str, Any]
 ) -> None:
     """Finishes the run folder, whose record gets the `facts` too."""
-    from npl_tf import runs
+    from npl_tf.runs import models
 
     folder = RunFolder(options.out)
     if not options.overwrite:
         folder.require_free()  # another run may have finished there meanwhile
     settings = {key: value for key, value in vars(options).items() if key not in ("main", "out")}
     record = {"npl_tf": npl_tf.__version__, "settings": settings}
-    runs.save(folder, model, {**record, "history": recipe.progress.history, **facts})
+    models.save(folder, model, {**record, "history": recipe.progress.history, **facts})

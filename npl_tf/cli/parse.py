@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import npl_tf
 from npl_tf.cli import common
-from npl_tf.text import printable
+from npl_tf.files.text import printable
 
 if TYPE_CHECKING:
     from npl_tf.traces.trace import Trace

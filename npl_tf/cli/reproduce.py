@@ -29,12 +29,12 @@ def main(options: argparse.Namespace) -> None:
     if unknown := [name for name in names if name not in NAMES]:
         raise InputError(f"there is no experiment {unknown[0]!r}; use {', '.join(NAMES)}")
 
+    from npl_tf.files.writing import read_record
     from npl_tf.plots import save_comparison
     from npl_tf.reproduce.runner import Runner
     from npl_tf.reproduce.statistics import SUCCESS
     from npl_tf.reproduce.tables import tables
     from npl_tf.reproduce.worker import FORMAT_VERSION
-    from npl_tf.storage import read_record
 
     if not options.draw_only:
         preset = options.preset or ("paper" if options.paper else "default")

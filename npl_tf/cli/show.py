@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import npl_tf
 from npl_tf.cli import common
 from npl_tf.errors import InputError
-from npl_tf.run_folder import RunFolder
+from npl_tf.runs.folder import RunFolder
 
 if TYPE_CHECKING:
     from npl_tf.traces.trace import Trace

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from npl_tf.errors import InputError
 
 if TYPE_CHECKING:
-    from npl_tf.model import NPL
+    from npl_tf.model.npl import NPL
     from npl_tf.tasks import Task
 
 TASK_NAMES = ("addition", "expression", "nanocraft", "nanocraft-partial")

@@ -2,17 +2,18 @@
 
 import argparse
 import dataclasses
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import npl_tf
 from npl_tf.cli import common, devices, fitting, tasks
 from npl_tf.errors import InputError
-from npl_tf.run_folder import RunFolder
+from npl_tf.runs.folder import RunFolder
 
 if TYPE_CHECKING:
-    from npl_tf.recipe import Preset, Recipe
     from npl_tf.traces.preparation import Data
+    from npl_tf.training import Preset, Recipe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -101,7 +102,7 @@ def _read_data(options: argparse.Namespace) -> "Data":
         )
         return Data(task.spec, splits["train"], splits["validation"])
     kinds = dict(kind.rsplit("=", 1) for kind in options.kind)
-    traces = npl_tf.read_traces(options.source)
+    traces: Iterable[npl_tf.Trace] = npl_tf.read_traces(options.source)
     if not Path(options.source).is_file():
         traces = iter(traces)  # a pipe can be read only once
     return prepare(traces, kinds=kinds, seed=options.data_seed)

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from npl_tf.backend.loops import repeat
 from npl_tf.decoding.habit_charges import HabitCharges
 from npl_tf.layers.choices import Choices
-from npl_tf.loops import repeat
 from npl_tf.losses.arcs import LOG_ZERO
-from npl_tf.model import NPL
-from npl_tf.traces.style import EDGE, first_program_name, habits_in, num_names, penalty_tables
+from npl_tf.model.npl import NPL
+from npl_tf.prior.style import EDGE, first_program_name, habits_in, num_names, penalty_tables
 from npl_tf.traces.trace import OP, PAD, POP, PUSH
 
 BEAM = 4

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from npl_tf.decoding.greedy import Status, run_greedy
+from npl_tf.backend.tensors import resize
+from npl_tf.decoding.greedy import run_greedy
 from npl_tf.errors import InputError
 from npl_tf.layers.stack_cell import Stack, new_stack
-from npl_tf.model import NPL
+from npl_tf.model.npl import NPL
 from npl_tf.tasks.task import World
-from npl_tf.tensors import resize
 from npl_tf.traces.codec import Codec
 from npl_tf.traces.limits import MAX_DEPTH
+from npl_tf.traces.outcomes import Status
 from npl_tf.traces.trace import OP, POP, PUSH, Action, Observation, call
 
 _STEPS_PER_CALL = 16

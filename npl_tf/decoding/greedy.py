@@ -1,39 +1,22 @@
 """Greedy runs of a model in a world, batched and compiled as one loop."""
 
-import enum
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.backend.hardware import widened
+from npl_tf.backend.loops import repeat
 from npl_tf.errors import InputError
-from npl_tf.hardware import widened
 from npl_tf.layers.stack_cell import Stack, new_stack, step_stack
-from npl_tf.loops import repeat
-from npl_tf.model import NPL
+from npl_tf.model.npl import NPL
 from npl_tf.tasks.task import Problem, State, Task, World
 from npl_tf.traces.examples import group_by_length, unpad
 from npl_tf.traces.limits import MAX_DEPTH
+from npl_tf.traces.outcomes import Run, Status
 
 MAX_STEPS = 2**25
-
-
-class Status(enum.IntEnum):
-    DONE = 0
-    OUT_OF_STEPS = 1
-    STACK_OVERFLOW = 2
-
-    def __str__(self) -> str:
-        return self.name.lower().replace("_", " ")
-
-
-class Run(NamedTuple):
-    """How one problem went. `answer` is None unless the run is done."""
-
-    status: Status
-    actions: np.ndarray  # int32 [step, action]
-    answer: Any
 
 
 def run_greedy(

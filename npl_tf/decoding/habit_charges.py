@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from npl_tf.layers.choices import Choices
-from npl_tf.traces.habits import ANY, NAME, Habit
+from npl_tf.prior.habits import ANY, NAME, Habit
 from npl_tf.traces.trace import OP, POP
 
 

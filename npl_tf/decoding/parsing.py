@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from npl_tf.backend.hardware import widened
 from npl_tf.decoding.beam import search
-from npl_tf.hardware import widened
-from npl_tf.model import NPL
+from npl_tf.model.npl import NPL
 from npl_tf.traces.examples import Example, flatten, group_by_length, make_batch, unpad
 from npl_tf.traces.limits import MAX_DEPTH
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from npl_tf.decoding.greedy import Run, decode
-from npl_tf.hardware import widened
-from npl_tf.model import NPL
+from npl_tf.backend.hardware import widened
+from npl_tf.decoding.greedy import decode
+from npl_tf.model.npl import NPL
 from npl_tf.tasks.task import World
 from npl_tf.traces.examples import Example, group_by_length, make_batch
+from npl_tf.traces.outcomes import Run
 from npl_tf.traces.trace import OP
 
 # A flat trace does not say how many calls and returns its run may take.

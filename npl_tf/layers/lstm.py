@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from npl_tf.loops import keep
+from npl_tf.backend.loops import keep
 
 
 def lstm_step(gates: tf.Tensor, cell: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from npl_tf.backend.tensors import choose_rows, set_entries
 from npl_tf.layers.controller import BoundController, Controller
-from npl_tf.tensors import choose_rows, set_entries
 from npl_tf.traces.trace import PUSH
 
 _DEPTH_CHANGES = (0, 0, 1, -1)  # by kind of action

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from npl_tf.loops import scan
+from npl_tf.backend.loops import scan
 from npl_tf.traces.trace import OP, PAD, POP, PUSH
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from npl_tf.loops import scan
+from npl_tf.backend.loops import scan
 from npl_tf.losses import arcs
 from npl_tf.losses.arcs import Node, StepFunction
 from npl_tf.traces.limits import Limits

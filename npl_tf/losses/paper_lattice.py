@@ -13,7 +13,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from npl_tf.loops import Body, scan
+from npl_tf.backend.loops import Body, scan
 from npl_tf.losses import arcs
 from npl_tf.losses.arcs import LOG_ZERO, Node, StepFunction
 

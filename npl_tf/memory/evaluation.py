@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.backend.hardware import widened
 from npl_tf.errors import InputError
-from npl_tf.hardware import widened
 from npl_tf.memory.batches import size_of, stack
 from npl_tf.memory.models.base import MemoryModel
 from npl_tf.serving.signature import OK

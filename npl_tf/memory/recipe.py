@@ -16,8 +16,8 @@ from npl_tf.memory.curriculum import Curriculum, Level
 from npl_tf.memory.evaluation import evaluate
 from npl_tf.memory.models.base import MemoryModel
 from npl_tf.memory.tasks.task import MemoryTask, Training
-from npl_tf.recipe.presets import falling_rates
-from npl_tf.recipe.resumable import Checkpoints, Resumable, clear, epoch_dataset
+from npl_tf.training.presets import falling_rates
+from npl_tf.training.resumable import Checkpoints, Resumable, clear, epoch_dataset
 
 logger = logging.getLogger("npl_tf")
 

@@ -11,8 +11,8 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from npl_tf.errors import InputError
-from npl_tf.storage import replacing
-from npl_tf.text import printable
+from npl_tf.files.text import printable
+from npl_tf.files.writing import replacing
 
 OPERATION_COLOUR = "#e4e4e4"
 

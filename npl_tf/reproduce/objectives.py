@@ -9,8 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from npl_tf.layers.stack_cell import Stack, new_stack, step_stack
-from npl_tf.model import NPL
-from npl_tf.recipe import DEFAULT
+from npl_tf.model.npl import NPL
 from npl_tf.reproduce.experiments import OBJECTIVES, Setting
 from npl_tf.reproduce.trainers import TASKS, PolicyTrainer
 from npl_tf.tasks.addition import Sum
@@ -18,6 +17,7 @@ from npl_tf.tasks.demonstrations import make_examples, unseen_problems
 from npl_tf.traces.codec import Codec
 from npl_tf.traces.examples import Example, depth_changes, make_batch
 from npl_tf.traces.trace import OP, RETURN, call
+from npl_tf.training import DEFAULT
 
 _ROWS = 4096  # runs that are extended together
 _EXACT = "all runs, enumerated"

@@ -10,11 +10,11 @@ from typing import Any
 from tqdm import tqdm
 
 from npl_tf.errors import TrainingError
+from npl_tf.files.writing import read_record, write_record
 from npl_tf.reproduce import worker
 from npl_tf.reproduce.experiments import Experiment, Protocol, Setting, plan, tuning_candidates
 from npl_tf.reproduce.statistics import summarise
 from npl_tf.reproduce.worker import FORMAT_VERSION
-from npl_tf.storage import read_record, write_record
 
 
 class Runner:

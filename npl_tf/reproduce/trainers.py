@@ -9,15 +9,15 @@ import numpy as np
 import tensorflow as tf
 
 from npl_tf import baselines
-from npl_tf.evaluation import evaluate_examples, evaluate_task
-from npl_tf.model import NPL
-from npl_tf.recipe import DEFAULT, PAPER, Preset, Recipe
-from npl_tf.recipe.pools import TRACES_PER_BATCH
-from npl_tf.recipe.presets import falling_rates
-from npl_tf.recipe.resumable import clear
+from npl_tf.decoding.evaluation import evaluate_examples, evaluate_task
+from npl_tf.model.npl import NPL
 from npl_tf.reproduce.experiments import OBJECTIVES, SEQUENCE_METHODS, TUNING_DATA_SEED, Setting
 from npl_tf.tasks import BUILT_IN, Addition, Task
 from npl_tf.tasks.demonstrations import make_examples, unseen_problems
+from npl_tf.training import DEFAULT, PAPER, Preset, Recipe
+from npl_tf.training.pools import TRACES_PER_BATCH
+from npl_tf.training.presets import falling_rates
+from npl_tf.training.resumable import clear
 
 Result = dict[str, Any]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from npl_tf.errors import TrainingError
+from npl_tf.files.writing import write_record
 from npl_tf.reproduce.experiments import Setting
-from npl_tf.storage import write_record
 
 FORMAT_VERSION = 1
 

@@ -1,6 +1,6 @@
 """All that the SavedModel of an NPL offers."""
 
-from npl_tf.model import NPL
+from npl_tf.model.npl import NPL
 from npl_tf.serving.signature import Served
 from npl_tf.serving.step import Step, category_texts, input_names
 from npl_tf.serving.whole_run import whole_run_signatures

@@ -7,8 +7,8 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from npl_tf.compiled_model import CompiledModel
 from npl_tf.errors import InputError
+from npl_tf.model.compiled import CompiledModel
 from npl_tf.serving.saved_model import write_saved_model
 
 _TAKEN = (errno.EEXIST, errno.ENOTEMPTY, errno.ENOTDIR)

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.backend.tensors import to_characters
 from npl_tf.serving.signature import Faults, Tensors, look_up, texts
 from npl_tf.tasks import Addition, Expression, NanoCraft, Task, addition, expression, infix
 from npl_tf.tasks.nanocraft import COLOURS, EMPTY, MATERIALS, Site
 from npl_tf.tasks.task import State
-from npl_tf.tensors import to_characters
 
 # These keep the slowest batch of 64 rows well within the server's time-out of 30 seconds.
 MAX_DIGITS = 2_000

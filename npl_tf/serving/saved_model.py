@@ -9,7 +9,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 import npl_tf
-from npl_tf.compiled_model import CompiledModel
+from npl_tf.model.compiled import CompiledModel
 from npl_tf.serving.signature import Signature, texts, to_json
 
 FORMAT_VERSION = 1

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from npl_tf.decoding.greedy import Status
 from npl_tf.layers.stack_cell import Stack
+from npl_tf.traces.outcomes import Status
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP, POP, PUSH
 

@@ -9,8 +9,8 @@ import string
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.backend.tensors import to_characters
 from npl_tf.serving.signature import Faults
-from npl_tf.tensors import to_characters
 
 _ALPHABET = np.frombuffer((string.ascii_letters + string.digits + "-_").encode(), np.uint8)
 _SHIFTS = np.arange(0, 32, 6, dtype=np.int32)

@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from npl_tf.decoding.executor import UntilOperation
-from npl_tf.decoding.greedy import Status, run_greedy
+from npl_tf.decoding.greedy import run_greedy
 from npl_tf.layers.stack_cell import Stack, new_stack
-from npl_tf.model import NPL
+from npl_tf.model.npl import NPL
 from npl_tf.serving.signature import (
     OK,
     ActionTexts,
@@ -24,6 +24,7 @@ from npl_tf.serving.signature import (
     texts,
 )
 from npl_tf.serving.state_text import StateText
+from npl_tf.traces.outcomes import Status
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from npl_tf.decoding.greedy import run_greedy
 from npl_tf.layers.stack_cell import new_stack
-from npl_tf.model import NPL
+from npl_tf.model.npl import NPL
 from npl_tf.serving.requests import Requests, requests_of
 from npl_tf.serving.signature import OK, ActionTexts, Signature, Tensors, run_faults, status_of
 from npl_tf.tasks import Task

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.backend.tensors import set_entries, to_characters
 from npl_tf.errors import InputError
 from npl_tf.tasks.sampling import draw_distinct
 from npl_tf.tasks.task import Task
-from npl_tf.tensors import set_entries, to_characters
 from npl_tf.traces.examples import bucket
 from npl_tf.traces.spec import Field, Spec, Symbol
 from npl_tf.traces.trace import RETURN, Action, call, op

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.backend.tensors import set_entries, to_characters
 from npl_tf.errors import InputError
 from npl_tf.tasks import infix
 from npl_tf.tasks.task import Task
-from npl_tf.tensors import set_entries, to_characters
 from npl_tf.traces.examples import bucket
 from npl_tf.traces.limits import MAX_DEPTH
 from npl_tf.traces.spec import Field, Spec, Symbol

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.backend.tensors import choose_rows
 from npl_tf.errors import InputError
 from npl_tf.tasks.sampling import draw_distinct
-from npl_tf.tensors import choose_rows
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP, Action
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from npl_tf.errors import InputError
-from npl_tf.lines import open_bytes, read_lines
-from npl_tf.storage import replacing
+from npl_tf.files.lines import open_bytes, read_lines
+from npl_tf.files.writing import replacing
 from npl_tf.traces.records import from_record, to_record
 from npl_tf.traces.trace import Trace
 

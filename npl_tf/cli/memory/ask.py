@@ -4,7 +4,7 @@ import argparse
 
 from npl_tf.cli.memory import shared
 from npl_tf.errors import InputError
-from npl_tf.text import printable
+from npl_tf.files.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from npl_tf.cli.memory import shared
 from npl_tf.errors import InputError
-from npl_tf.run_folder import RunFolder
+from npl_tf.runs.folder import RunFolder
 
 _MOST_CELLS = 2**23
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from npl_tf.cli import common, fitting, tasks
 from npl_tf.cli.memory import shared
 from npl_tf.errors import InputError
-from npl_tf.run_folder import RunFolder
+from npl_tf.runs.folder import RunFolder
 
 if TYPE_CHECKING:
     from npl_tf.memory.tasks.task import MemoryTask, Training

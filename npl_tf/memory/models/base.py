@@ -7,12 +7,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from npl_tf import replicas
-from npl_tf.compiled_model import CompiledModel, batch_in
+from npl_tf.backend import replicas
+from npl_tf.backend.hardware import HOST
+from npl_tf.backend.tensors import power_of_two, resize
 from npl_tf.errors import InputError
-from npl_tf.hardware import HOST
+from npl_tf.model.compiled import CompiledModel, batch_in
 from npl_tf.serving.signature import OK, Served, Signature, Tensors
-from npl_tf.tensors import power_of_two, resize
 
 
 class Judged(NamedTuple):

@@ -16,9 +16,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.backend.loops import scan
 from npl_tf.errors import InputError
 from npl_tf.layers.lstm import LSTMStack
-from npl_tf.loops import scan
 from npl_tf.memory.models.base import Judged, MemoryModel
 from npl_tf.memory.models.ntm_cell import NTMCell, NTMState
 from npl_tf.serving.signature import Faults, Tensors, status_of

@@ -18,12 +18,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.backend.loops import scan
+from npl_tf.backend.tensors import resize
 from npl_tf.errors import InputError
-from npl_tf.loops import scan
 from npl_tf.memory.models.base import Judged, MemoryModel
 from npl_tf.memory.models.words import MAX_SENTENCES, MAX_WORDS, folded, sentences_of, words_of
 from npl_tf.serving.signature import OK, Tensors, look_up, status_of, texts
-from npl_tf.tensors import resize
 
 MAX_HOPS = 32
 QUESTION_SPEC = {

@@ -7,9 +7,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.backend.loops import keep
 from npl_tf.errors import InputError
 from npl_tf.layers.lstm import LSTMStack, bind_dense
-from npl_tf.loops import keep
 
 CONTROLLERS = ("feedforward", "lstm")
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npl_tf.errors import InputError
-from npl_tf.lines import read_lines
+from npl_tf.files.lines import read_lines
 from npl_tf.memory.models.memory_network import MAX_HOPS
 from npl_tf.memory.models.words import MAX_SENTENCES, MAX_WORDS
 from npl_tf.traces.examples import Example

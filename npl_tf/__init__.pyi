@@ -1,0 +1,80 @@
+# The public names. Type checkers read this file, and `lazy_loader` imports each on first use.
+from .decoding.annotation import annotate, evaluate_traces
+from .decoding.evaluation import evaluate_examples, evaluate_task
+from .decoding.executor import Executor
+from .decoding.greedy import solve
+from .decoding.parsing import parse
+from .errors import InputError, TrainingError
+from .layers import Controller, GridEncoder, ObservationEncoder, StackCell
+from .layers.features import find_markers
+from .memory import BitLSTM, CharacterLSTM, MemoryNetwork, NeuralTuringMachine, NTMCell
+from .model.npl import NPL
+from .prior.style import style_of
+from .runs.models import load
+from .serving import publish
+from .tasks import Addition, Expression, NanoCraft, Task, check_task, make_splits
+from .traces.codec import Codec
+from .traces.files import read_traces, write_traces
+from .traces.inference import infer_spec
+from .traces.limits import Limits
+from .traces.outcomes import Status
+from .traces.preparation import prepare
+from .traces.recorder import Recorder
+from .traces.rlds import from_rlds
+from .traces.spec import Field, Spec, Symbol
+from .traces.trace import RETURN, Action, Trace, call, op
+from .training import DEFAULT, PAPER, Recipe
+
+__version__: str
+
+__all__ = [
+    "DEFAULT",
+    "NPL",
+    "PAPER",
+    "RETURN",
+    "Action",
+    "Addition",
+    "BitLSTM",
+    "CharacterLSTM",
+    "Codec",
+    "Controller",
+    "Executor",
+    "Expression",
+    "Field",
+    "GridEncoder",
+    "InputError",
+    "Limits",
+    "MemoryNetwork",
+    "NTMCell",
+    "NanoCraft",
+    "NeuralTuringMachine",
+    "ObservationEncoder",
+    "Recipe",
+    "Recorder",
+    "Spec",
+    "StackCell",
+    "Status",
+    "Symbol",
+    "Task",
+    "Trace",
+    "TrainingError",
+    "annotate",
+    "call",
+    "check_task",
+    "evaluate_examples",
+    "evaluate_task",
+    "evaluate_traces",
+    "find_markers",
+    "from_rlds",
+    "infer_spec",
+    "load",
+    "make_splits",
+    "op",
+    "parse",
+    "prepare",
+    "publish",
+    "read_traces",
+    "solve",
+    "style_of",
+    "write_traces",
+]

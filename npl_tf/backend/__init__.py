@@ -1,0 +1,1 @@
+"""Loops, devices and replicas: how the models' code meets TensorFlow."""

@@ -1,0 +1,37 @@
+"""Scores a model against an expert's runs or against recorded traces."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from npl_tf.decoding.greedy import run_groups, solve
+from npl_tf.decoding.replay import replay
+from npl_tf.model.npl import NPL
+from npl_tf.tasks.task import Problem, Task
+from npl_tf.traces.codec import Codec
+from npl_tf.traces.examples import Example, as_examples
+from npl_tf.traces.outcomes import Outcome, Scores, Status, compare
+
+
+def replay_outcomes(model: NPL, examples: Sequence[Example]) -> list[Outcome]:
+    """Runs the model on each example's recorded observations."""
+    runs = zip(replay(model, examples), examples, strict=True)
+    return [compare(run, example["actions"], bool(example["annotated"])) for run, example in runs]
+
+
+def evaluate_examples(model: NPL, examples: Any) -> Scores:
+    """Replays unbatched examples, from a dataset or a list."""
+    return Scores.of(replay_outcomes(model, as_examples(examples)))
+
+
+def evaluate_task(model: NPL, task: Task, problems: Sequence[Problem]) -> dict[str, float]:
+    """The shares `solved` (right answer), `exact` (the expert's operations) and `tree` (calls)."""
+    codec, totals = Codec(task.spec), np.zeros(3)
+    for indices, _, _ in run_groups([task.max_steps(problem) for problem in problems]):
+        group = [problems[index] for index in indices]
+        for problem, run in zip(group, solve(model, task, group), strict=True):
+            outcome = compare(run, codec.encode_actions(task.expert(problem)), annotated=True)
+            solved = run.status == Status.DONE and run.answer == task.solution(problem)
+            totals += [solved, outcome.exact, bool(outcome.tree)]
+    return dict(zip(("solved", "exact", "tree"), (totals / len(problems)).tolist(), strict=True))

@@ -1,0 +1,1 @@
+"""The Keras model, and the batches that it takes."""

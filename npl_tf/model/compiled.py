@@ -1,0 +1,143 @@
+"""What all of npl_tf's Keras models share: compiled programs, updates, versions and export."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import keras
+import tensorflow as tf
+
+from npl_tf.backend import replicas
+from npl_tf.errors import InputError
+
+if TYPE_CHECKING:
+    from npl_tf.serving.signature import Served
+
+_UPDATE = ("update",)
+
+
+def batch_in(data: Any) -> Any:
+    """The batch that Keras gives a step, which `train_on_batch` wraps as `(batch, None, None)`."""
+    batch, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
+    if labels is not None or weights is not None:
+        raise InputError(
+            "expected a dictionary alone, without `y` or `sample_weight`: it holds its own answers"
+        )
+    return batch
+
+
+class CompiledModel(keras.Model):
+    """A model whose train step is a few XLA programs, which the host chooses by the batch.
+
+    It has its own loss, so `compile` needs an optimizer only.
+    """
+
+    FORMAT_VERSION: ClassVar[int] = 1
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.loss_mean = keras.metrics.Mean(name="loss")
+        # Keras must not compile the whole step, which checks the batch and picks its shape.
+        self.supports_jit = False
+        self._functions = _Functions()
+
+    def compiled_function(
+        self, key: tuple[Any, ...], function: Callable[..., Any], **options: Any
+    ) -> Any:
+        """`function` under XLA, compiled once for each `key` and shape while the model lives."""
+        if key not in self._functions.by_key:
+            self._functions.by_key[key] = tf.function(
+                function, jit_compile=True, autograph=False, **options
+            )
+        return self._functions.by_key[key]
+
+    def with_gradients(
+        self, losses: Callable[[], tf.Tensor], differentiate: bool = True
+    ) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        """`losses()`, and the gradients of their sum. Both must be in one compiled function."""
+        if not differentiate:
+            return losses(), []
+        with tf.GradientTape() as tape:
+            found = losses()
+        variables = [weight.value for weight in self.trainable_weights]
+        gradients = tape.gradient(found, variables, unconnected_gradients="zero")
+        return found, list(map(tf.convert_to_tensor, gradients))
+
+    def learn(
+        self, results: Sequence[tuple[tf.Tensor, Sequence[tf.Tensor]]], count: tf.Tensor
+    ) -> dict[str, tf.Tensor]:
+        """Steps the optimizer by some results of `with_gradients`, over `count` examples in all."""
+
+        def update(results: Any, count: tf.Tensor) -> tf.Tensor:
+            losses, gradients = zip(*results, strict=True)
+            loss, means = replicas.total(
+                sum(map(tf.reduce_sum, losses)) / count,
+                [tf.add_n(terms) / count for terms in zip(*gradients, strict=True)],
+            )
+            self.loss_mean.update_state(loss, sample_weight=count)
+            self.optimizer.apply(means, self.trainable_weights)
+            return self.loss_mean.result()
+
+        if replicas.count() > 1:  # they exchange their gradients outside XLA
+            return self._logs(update(results, count))
+        if not self.optimizer.built:
+            with tf.init_scope():
+                self.optimizer.build(self.trainable_weights)
+        return self._logs(self.compiled_function(_UPDATE, update)(results, count))
+
+    def score(self, losses: tf.Tensor) -> dict[str, tf.Tensor]:
+        """The logs of a `test_step` that found these losses."""
+        self.loss_mean.update_state(losses)
+        return self._logs(self.loss_mean.result())
+
+    def _logs(self, loss: tf.Tensor) -> dict[str, tf.Tensor]:
+        # Across workers, Keras averages each log over its first axis (Keras issue 20585).
+        return {"loss": loss[None] if replicas.spans_workers(self.distribute_strategy) else loss}
+
+    def make_train_function(self, force: bool = False) -> None:
+        if force or self.train_function is None:  # the optimizer or its settings may be new
+            self._functions.by_key.pop(_UPDATE, None)
+        super().make_train_function(force)
+
+    def _trace_again(self, *, everything: bool = False) -> None:
+        """Call it after a change to a setting that Keras's graphs, or all programs, depend on."""
+        if everything:
+            self._functions.by_key.clear()
+        self.test_function = self.predict_function = None
+        if self.train_function is not None:
+            self.make_train_function(force=True)
+
+    def _maybe_symbolic_build(self, *_: Any, **__: Any) -> None:
+        """The model is built already, and Keras's own attempt fails across workers."""
+
+    @property
+    def metrics(self) -> list[keras.metrics.Metric]:
+        return [self.loss_mean]
+
+    def served(self) -> "Served":
+        """What its SavedModel offers."""
+        raise NotImplementedError
+
+    def export(self, filepath: Any, format: str = "tf_saved_model", verbose: Any = None) -> None:
+        """Writes a SavedModel for TF Serving, as `npl export` does, to a new folder."""
+        from npl_tf.serving import export  # it builds on this module
+
+        if format != "tf_saved_model":
+            raise InputError(f'the only format is "tf_saved_model", got {format!r}')
+        export(self, filepath)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "dtype": self.dtype, "format_version": self.FORMAT_VERSION}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        config = dict(config)
+        if (version := config.pop("format_version")) != cls.FORMAT_VERSION:
+            raise InputError(f"the model has format version {version}; upgrade npl_tf to open it")
+        return cls(**config)
+
+
+class _Functions:
+    """Holds compiled functions where Keras does not track or save them."""
+
+    def __init__(self) -> None:
+        self.by_key: dict[tuple[Any, ...], Any] = {}

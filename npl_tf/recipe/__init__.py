@@ -1,7 +1,0 @@
-"""How we train: batching, phases and restarts, as a dataset and callbacks for `model.fit`."""
-
-from npl_tf.recipe.presets import DEFAULT, PAPER, Preset
-from npl_tf.recipe.recipe import Recipe
-from npl_tf.recipe.report import Report, Verdict
-
-__all__ = ["DEFAULT", "PAPER", "Preset", "Recipe", "Report", "Verdict"]

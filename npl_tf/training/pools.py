@@ -1,0 +1,168 @@
+"""Draws the two parts of a split batch. Shapes are few, and short traces never pay for long."""
+
+import collections
+import functools
+import heapq
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from npl_tf.backend.hardware import widened
+from npl_tf.model.batches import split_batch_spec, to_calls
+from npl_tf.traces.examples import Example, bucket, depth_changes, group_by_length, make_batch
+from npl_tf.traces.spec import Spec
+from npl_tf.traces.trace import PAD, POP
+
+Arrays = dict[str, np.ndarray]
+
+ACTIONS_PER_BATCH = 512
+TRACES_PER_BATCH = 16
+# The lattice sees this many steps of a trace, as if it were cut off there. Hardening sees all.
+LATTICE_PREFIX = 256
+
+_ACTIONS_PER_SWEEP = 4096
+_PADDING = -1  # the index of a step of zeros
+
+
+def empty_part(spec: Spec, name: str) -> Arrays:
+    return {
+        key: np.zeros([size or 0 for size in tensor.shape], tensor.dtype.as_numpy_dtype)
+        for key, tensor in split_batch_spec(spec)[name].items()
+    }
+
+
+class FlatPool:
+    """Flat examples, drawn in batches of similar length and of one shape."""
+
+    def __init__(self, examples: Sequence[Example]) -> None:
+        self._examples = examples
+        self._lengths = np.array([len(example["observations"]) for example in examples])
+
+    def draw(self, rng: np.random.Generator, count: int) -> Iterator[Arrays]:
+        """`count` batches, with a loss that is the mean over their operations."""
+        length = min(-(-self._lengths.max() // 32) * 32, LATTICE_PREFIX)
+        drawn = rng.integers(len(self._examples), size=count * TRACES_PER_BATCH)
+        batches = drawn[np.argsort(self._lengths[drawn], kind="stable")].reshape(count, -1)
+        for indices in rng.permutation(batches):
+            examples = [_prefix(self._examples[index], length) for index in indices]
+            part = make_batch(examples, len(examples), length)
+            del part["annotated"]
+            weight = 1 / np.minimum(self._lengths[indices], length).sum()
+            yield {**part, "weight": np.full(len(examples), weight, np.float32)}
+
+
+def _prefix(example: Example, length: int) -> Example:
+    if len(example["observations"]) <= length:
+        return example
+    observations, actions = example["observations"], example["actions"]
+    return {**example, "observations": observations[:length], "actions": actions[: length - 1]}
+
+
+class CallPool:
+    """The calls of annotated examples, each a sequence of its own."""
+
+    def __init__(self, spec: Spec, examples: Sequence[Example]) -> None:
+        examples = [_close_calls(example) for example in examples]
+        lengths = [len(example["actions"]) for example in examples]
+        pieces = []
+        for group, _, _ in group_by_length(
+            lengths, budget=spec.fewer_if_wide(2**18), max_rows=2**18
+        ):
+            batch = make_batch([examples[i] for i in group], len(group), lengths[group[-1]])
+            calls = to_calls(
+                *(tf.constant(batch[k]) for k in ("observations", "actions", "program"))
+            )
+            real = calls["actions"].numpy()[..., 0] != PAD
+            pieces.append({key: value.numpy()[real] for key, value in calls.items()})
+        pieces.append({key: np.zeros_like(value[:1]) for key, value in pieces[0].items()})
+        self._steps = {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
+        actions = self._steps["actions"]
+        ends = np.flatnonzero(actions[:, 0] == POP) + 1
+        actions[(actions[:, 0] == POP) & (actions[:, 1] == 1)] = PAD
+        self._lengths = np.diff(ends, prepend=0)
+        self._starts = ends - self._lengths
+        distinct, inverse = np.unique(self._lengths, return_inverse=True)
+        self._widths = np.array([_row_width(length) for length in distinct])[inverse]
+
+    def __len__(self) -> int:
+        return len(self._lengths)
+
+    def draw(
+        self, rng: np.random.Generator, count: int, priorities: np.ndarray | float = 1.0
+    ) -> Iterator[Arrays]:
+        """`count` batches, with a loss that is about the mean over their actions."""
+        # A call longer than a whole batch comes up so much more rarely that it costs no more.
+        chances = priorities / np.maximum(self._lengths / ACTIONS_PER_BATCH, 1) ** 2
+        chances /= chances.sum()
+        per_batch = int(np.ceil(ACTIONS_PER_BATCH / (chances @ self._lengths)))
+        for calls in rng.choice(len(self), (count, per_batch), p=chances):
+            longest = np.argmax(self._lengths[calls])
+            calls[[0, longest]] = calls[[longest, 0]]
+            width = self._widths[calls[0]]
+            index = self._pack(calls, max(ACTIONS_PER_BATCH // width, 1), width)
+            yield self._part(index, 1 / np.sum(index != _PADDING))
+
+    @functools.cached_property
+    def rarities(self) -> np.ndarray:
+        """A weight a call, of mean 1: less for one whose actions many other calls share."""
+        actions = self._steps["actions"]
+        ends = self._starts + self._lengths
+        keys = [actions[start:end].tobytes() for start, end in zip(self._starts, ends, strict=True)]
+        counts = collections.Counter(keys)
+        weights = np.array([counts[key] for key in keys]) ** -0.5
+        return weights / weights.mean()
+
+    def losses(self, action_losses: Callable[[Arrays], tf.Tensor]) -> np.ndarray:
+        """Each call's loss, given a function from a part to its `[row, step]` losses."""
+        losses = np.zeros(len(self._steps["actions"]))
+        for index in self._sweep:
+            losses[index] = action_losses(self._part(index, 1.0)).numpy()
+        return np.add.reduceat(losses[:_PADDING], self._starts)
+
+    @functools.cached_property
+    def _sweep(self) -> list[np.ndarray]:
+        """Batches that hold every call once."""
+        batches = []
+        widths = np.maximum(self._widths, min(self._widths.max(), 256))
+        for width in np.unique(widths):
+            calls = np.flatnonzero(widths == width)
+            rows, used = [np.full(width, _PADDING)], 0
+            for start, length in zip(self._starts[calls], self._lengths[calls], strict=True):
+                if used + length > width:
+                    rows.append(np.full(width, _PADDING))
+                    used = 0
+                rows[-1][used : used + length] = range(start, start + length)
+                used += length
+            size = max(widened(_ACTIONS_PER_SWEEP) // width, 1)
+            rows += [np.full(width, _PADDING)] * (-len(rows) % size)
+            batches += list(np.reshape(rows, (-1, size, width)))
+        return batches
+
+    def _pack(self, calls: np.ndarray, rows: int, width: int) -> np.ndarray:
+        """Indices of steps, `[rows, width]`. Each call goes to the emptiest row, if it fits."""
+        packed: list[list[int]] = [[] for _ in range(rows)]
+        filled = [(0, row) for row in range(rows)]
+        starts, lengths = self._starts[calls].tolist(), self._lengths[calls].tolist()
+        for start, length in zip(starts, lengths, strict=True):
+            used, row = filled[0]
+            if used + length <= width:
+                packed[row] += range(start, start + length)
+                heapq.heapreplace(filled, (used + length, row))
+        return np.array([row + [_PADDING] * (width - len(row)) for row in packed])
+
+    def _part(self, index: np.ndarray, weight: float) -> Arrays:
+        part = {key: steps[index] for key, steps in self._steps.items()}
+        return {**part, "weight": np.full(len(index), weight, np.float32)}
+
+
+def _row_width(length: int) -> int:
+    return bucket(length, 16, 4) if length <= 1024 else bucket(length, 1024)
+
+
+def _close_calls(example: Example) -> Example:
+    """Ends a cut-off tree's open calls with returns named 1, which later become padding."""
+    actions = example["actions"]
+    returns = np.zeros((1 + depth_changes(actions).sum(), actions.shape[1]), actions.dtype)
+    returns[:, :2] = POP, 1
+    return {**example, "actions": np.concatenate([actions, returns])}

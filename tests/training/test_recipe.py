@@ -1,0 +1,148 @@
+"""The recipe's decisions, on a miniature task."""
+
+import dataclasses
+import logging
+
+import keras
+import numpy as np
+import pytest
+from helpers import SPEC, assert_error, fit, npl, random_example, write_lines
+
+import npl_tf
+from npl_tf import DEFAULT, PAPER, InputError, Recipe
+from npl_tf.traces.records import from_record
+from npl_tf.traces.trace import OP, PAD, POP
+from npl_tf.training import Verdict
+from npl_tf.training.pools import LATTICE_PREFIX, CallPool, FlatPool
+
+QUICK = dataclasses.replace(
+    DEFAULT,
+    model={"encoder": {"units": 16}, "controller": {"units": 16}},
+    warm_up_steps=20,
+    lattice_steps=20,
+    harden_steps=60,
+    steps_per_epoch=20,
+)
+
+
+def countdown(n, annotated, wrong=()):
+    """MAIN calls STEP, which ticks once, until nothing is left."""
+    steps = []
+    for left in range(n, 0, -1):
+        tick = {"obs": {"left": left}, "op": "TOCK" if left in wrong else "TICK"}
+        around = (
+            {"obs": {"left": left}, "call": "STEP"},
+            {"obs": {"left": left - 1}, "return": True},
+        )
+        steps += [around[0], tick, around[1]] if annotated else [tick]
+    return {"steps": [*steps, {"obs": {"left": 0}, "return": True}]}
+
+
+def data_of(*records):
+    return npl_tf.prepare(list(map(from_record, records)))
+
+
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
+    data = data_of(countdown(2, True), *(countdown(n, False) for n in range(5)))
+    whole = Recipe(*data, preset=QUICK)
+    expected = fit(whole).get_weights()
+    assert (whole.report.verdict, whole.report.steps) == (Verdict.LEARNED, 100)
+
+    def kill(epoch, _):
+        if epoch == 3:
+            raise KeyboardInterrupt
+
+    options = {"preset": QUICK, "checkpoint": tmp_path / "checkpoint.npz"}
+    with pytest.raises(KeyboardInterrupt):
+        fit(Recipe(*data, **options), keras.callbacks.LambdaCallback(on_epoch_end=kill))
+    with pytest.raises(InputError, match="other data or settings"):
+        Recipe(*data, seed=1, **options)
+    resumed = Recipe(*data, **options)
+    assert resumed.steps_done == 80
+    for one, other in zip(fit(resumed).get_weights(), expected, strict=True):
+        np.testing.assert_array_equal(one, other)
+    options["checkpoint"].write_bytes(options["checkpoint"].read_bytes()[:999])
+    with pytest.raises(InputError, match="damaged"):
+        Recipe(*data, **options)
+
+
+def test_noisy_demonstrations_end_well_and_say_so(caplog):
+    records = [countdown(4, True), *(countdown(4, False, [2] * (n == 0)) for n in range(6))]
+    recipe = Recipe(*data_of(*records), preset=QUICK)
+    with caplog.at_level(logging.INFO, "npl_tf"):
+        model = fit(recipe)
+    assert recipe.report.verdict == Verdict.APPROXIMATE
+    assert recipe.report.train.exact == 6 / 7
+    assert model.noisy
+    assert "restarting" in caplog.text
+    assert "only approximates" in caplog.text
+
+
+def test_parsed_trees_raise_the_limits(caplog):
+    """The annotated run recurses once. In its style, the flat one must recurse three times."""
+
+    def nest(n, annotated):
+        down = [{"op": "IN"}, *[{"call": "MAIN"}] * annotated] * n
+        up = [*[{"return": True}] * annotated, {"op": "OUT"}] * n
+        steps = [*down, {"op": "TURN"}, *up, {"return": True}]
+        return {"steps": [{"obs": {}, **step} for step in steps]}
+
+    recipe = Recipe(
+        *data_of(nest(1, True), nest(3, False)),
+        preset=dataclasses.replace(QUICK, rounds=1, lattice_steps=0),
+    )
+    assert recipe.limits.depth == 2
+    with caplog.at_level(logging.INFO, "npl_tf"):
+        model = fit(recipe)
+    assert model.limits.depth == 4
+    assert "raising them to depth 4" in caplog.text
+
+
+def test_the_papers_preset_trains_its_own_lattice():
+    data = data_of(countdown(1, True), countdown(2, False))
+    recipe = Recipe(*data, preset=PAPER.with_steps(6))
+    model = fit(recipe)
+    assert (model.lattice, model.controller.state_size) == ("paper", 2 * 2 * 128)
+    assert int(model.optimizer.iterations) == 6
+    rates = [epoch.learning_rate for epoch in PAPER.plan() if epoch.phase == "alternate"]
+    assert [rates[99], rates[100], rates[200]] == pytest.approx([1e-4, 0.95e-4, 0.95**2 * 1e-4])
+
+
+def test_a_run_that_did_not_learn_is_no_success(tmp_path):
+    file = write_lines(
+        tmp_path / "demos.jsonl", countdown(3, True, [2]), countdown(9, True, [5, 8])
+    )
+    result = npl("train", file, "--out", tmp_path / "run", "--steps", 3)
+    assert_error(result, "training failed")
+    assert result.status == 3
+    assert "did not learn its training data" in result.err
+    assert "did not learn" in npl("eval", tmp_path / "run", file).err
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(tmp_path):
+    file = write_lines(tmp_path / "demos.jsonl", countdown(3, True))
+    result = npl("train", file, "--out", tmp_path / "run", "--learning-rate", 1e30)
+    assert_error(result, "not finite", "learning rate")
+    assert not (tmp_path / "run" / "model.keras").exists()
+
+
+def test_short_calls_are_not_padded_to_long_ones():
+    pool = CallPool(SPEC, [random_example("(O)" * 3000 + ")")])
+    parts = list(pool.draw(np.random.default_rng(0), 50))
+    assert np.median([part["actions"].shape[1] for part in parts]) == 16
+    assert all(np.sum(part["actions"][..., 0] != PAD) > 400 for part in parts)
+    ones = pool.losses(lambda part: keras.ops.ones(part["actions"].shape[:2]))
+    assert sorted(ones) == [2] * 3000 + [3001]
+
+
+def test_a_cut_off_tree_teaches_no_return_that_it_does_not_show():
+    pool = CallPool(SPEC, [random_example("(O)(O")])
+    returns = pool.losses(lambda part: keras.ops.cast(part["actions"][..., 0] == POP, "float32"))
+    assert returns.tolist() == [0, 1, 0]
+
+
+def test_the_lattice_sees_a_long_trace_as_cut_off():
+    (part,) = FlatPool([random_example("O" * 999 + ")", annotated=False)]).draw(
+        np.random.default_rng(0), 1
+    )
+    assert part["actions"][0, :, 0].tolist() == [OP] * (LATTICE_PREFIX - 1) + [PAD]
