@@ -28,6 +28,7 @@ class Run(NamedTuple):
     status: Status
     actions: np.ndarray  # int32 [step, action]
     answer: Any
+    doubt: str | None = None  # why training left a step of this run open
 
 
 class Outcome(NamedTuple):
