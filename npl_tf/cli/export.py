@@ -4,8 +4,6 @@ import argparse
 
 import npl_tf
 from npl_tf.cli import common
-from npl_tf.errors import InputError
-from npl_tf.runs.folder import RunFolder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,9 +14,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
-    if RunFolder(options.model).read_record().get("verdict") == "not learned" and not options.force:
-        raise InputError(
-            f"the model in {options.model} did not learn its training data, and a server would "
-            "switch to it at once; add --force to publish it"
-        )
-    print(npl_tf.publish(common.open_any_model(options.model)[0], options.versions))
+    model, _ = common.open_any_model(options.model)
+    print(npl_tf.publish(model, options.versions, force=options.force))

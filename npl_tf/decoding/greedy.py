@@ -119,6 +119,7 @@ def solve(
     limits = [task.max_steps(p) if max_steps is None else max_steps for p in problems]
     if not 1 <= max_depth <= MAX_DEPTH or not all(1 <= limit <= MAX_STEPS for limit in limits):
         raise InputError(f"a run may have 1 to {MAX_STEPS:,} steps and 1 to {MAX_DEPTH:,} frames")
+    model.warn_if_unreliable()
     runs: dict[int, Run] = {}
     for group, rows, length in run_groups(limits):
         padded = np.resize(group, rows)

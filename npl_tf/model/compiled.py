@@ -1,5 +1,6 @@
 """What all of npl_tf's Keras models share: compiled programs, updates, versions and export."""
 
+import logging
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -8,6 +9,7 @@ import tensorflow as tf
 
 from npl_tf.backend import replicas
 from npl_tf.errors import InputError
+from npl_tf.traces.assessment import Assessment, warning_of
 
 if TYPE_CHECKING:
     from npl_tf.serving.signature import Served
@@ -29,9 +31,12 @@ class CompiledModel(keras.Model):
     """A model whose train step is a few XLA programs, which the host chooses by the batch.
 
     It has its own loss, so `compile` needs an optimizer only.
+
+    Attributes:
+        assessment: What a recipe found out about it, or None. More training discards it.
     """
 
-    FORMAT_VERSION: ClassVar[int] = 1
+    FORMAT_VERSION: ClassVar[int] = 2
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -39,6 +44,18 @@ class CompiledModel(keras.Model):
         # Keras must not compile the whole step, which checks the batch and picks its shape.
         self.supports_jit = False
         self._functions = _Functions()
+        self.assessment: Assessment | None = None
+        self._last_warning: str | None = None
+
+    def warn_if_unreliable(self) -> None:
+        """Logs why it should not be relied on, if there is a reason and it has not said so yet."""
+        if (warning := warning_of(self.assessment)) and warning != self._last_warning:
+            self._last_warning = warning
+            logging.getLogger("npl_tf").warning("%s", warning)
+
+    def _forget_findings(self) -> None:
+        """Drops what earlier training found, which need not hold for new weights and data."""
+        self.assessment = None
 
     def compiled_function(
         self, key: tuple[Any, ...], function: Callable[..., Any], **options: Any
@@ -94,6 +111,8 @@ class CompiledModel(keras.Model):
         return {"loss": loss[None] if replicas.spans_workers(self.distribute_strategy) else loss}
 
     def make_train_function(self, force: bool = False) -> None:
+        if not force:  # as `fit` and `train_on_batch` call it, before their first step
+            self._forget_findings()
         if force or self.train_function is None:  # the optimizer or its settings may be new
             self._functions.by_key.pop(_UPDATE, None)
         super().make_train_function(force)
@@ -117,23 +136,37 @@ class CompiledModel(keras.Model):
         """What its SavedModel offers."""
         raise NotImplementedError
 
-    def export(self, filepath: Any, format: str = "tf_saved_model", verbose: Any = None) -> None:
+    def export(
+        self,
+        filepath: Any,
+        format: str = "tf_saved_model",
+        verbose: Any = None,
+        force: bool = False,
+    ) -> None:
         """Writes a SavedModel for TF Serving, as `npl export` does, to a new folder."""
         from npl_tf.serving import export  # it builds on this module
 
         if format != "tf_saved_model":
             raise InputError(f'the only format is "tf_saved_model", got {format!r}')
-        export(self, filepath)
+        export(self, filepath, force=force)
 
     def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, "dtype": self.dtype, "format_version": self.FORMAT_VERSION}
+        return {
+            "name": self.name,
+            "dtype": self.dtype,
+            "format_version": self.FORMAT_VERSION,
+            "assessment": self.assessment and self.assessment.get_config(),
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         config = dict(config)
-        if (version := config.pop("format_version")) != cls.FORMAT_VERSION:
+        if (version := config.pop("format_version")) not in (1, cls.FORMAT_VERSION):
             raise InputError(f"the model has format version {version}; upgrade npl_tf to open it")
-        return cls(**config)
+        assessment = config.pop("assessment", None)  # version 1 has none
+        model = cls(**config)
+        model.assessment = assessment and Assessment(**assessment)
+        return model
 
 
 class _Functions:

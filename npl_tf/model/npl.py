@@ -21,6 +21,7 @@ from npl_tf.losses.linear_lattice import linear_lattice_loss
 from npl_tf.losses.paper_lattice import paper_lattice_loss
 from npl_tf.model.batches import Part, SplitBatch, check_batch, split_batch, split_batch_spec
 from npl_tf.model.compiled import CompiledModel, batch_in
+from npl_tf.scripts.script import Script
 from npl_tf.traces.limits import MAX_LATTICE, Limits
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP, PAD, POP, PUSH
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from npl_tf.serving.signature import Served
 
 LATTICES = ("linear", "paper", "ctc")
+ENGINES = ("script", "network")
 
 # The paper's lattice and CTC run this much longer than the annotated traces suggest.
 _STEP_MARGIN = 1.1
@@ -48,6 +50,8 @@ class NPL(CompiledModel):
         lattice: "linear", "paper", or "ctc" for the paper's CTC + StackRNN objective.
         style: The annotator's style, which parsing keeps to: `style_of(dataset, spec)`.
         noisy: Whether its demonstrations were found to be noisy, which the `Executor` heeds.
+        script: The program as rules, which then acts in place of the network. A recipe sets the
+            attribute of this name if it finds one, and more training discards it.
         encoder: Keyword arguments for the `ObservationEncoder`.
         controller: Keyword arguments for the `Controller`.
     """
@@ -60,6 +64,7 @@ class NPL(CompiledModel):
         lattice: str = "linear",
         style: Iterable[Iterable[int]] = (),
         noisy: bool = False,
+        script: Script | Mapping[str, Any] | None = None,
         encoder: Mapping[str, Any] | None = None,
         controller: Mapping[str, Any] | None = None,
         **kwargs: Any,
@@ -70,6 +75,7 @@ class NPL(CompiledModel):
         self.spec = Spec.of(spec)
         self.lattice = lattice
         self.noisy = noisy
+        self.script = Script.of(script) if isinstance(script, Mapping) else script
         # As text, since Keras would wrap and track every list.
         self._style = json.dumps([list(triple) for triple in style])
         self.encoder_options = dict(encoder or {})
@@ -84,6 +90,18 @@ class NPL(CompiledModel):
     @property
     def style(self) -> list[list[int]]:
         return json.loads(self._style)
+
+    def script_for(self, engine: str | None = None) -> Script | None:
+        """The script if it is to act, or None for the network. By default any script acts."""
+        if engine not in (None, *ENGINES):
+            raise InputError(f"engine must be one of {ENGINES}, got {engine!r}")
+        if engine == "script" and self.script is None:
+            raise InputError('the model has no script; use the engine "network"')
+        return None if engine == "network" else self.script
+
+    def _forget_findings(self) -> None:
+        super()._forget_findings()
+        self.script = None
 
     def set_limits(self, limits: Limits) -> None:
         """Changes the lattice's limits, during `fit` too."""
@@ -257,6 +275,7 @@ class NPL(CompiledModel):
             "lattice": self.lattice,
             "style": json.loads(self._style),
             "noisy": self.noisy,
+            "script": self.script and self.script.get_config(),
             "encoder": dict(self.encoder_options),
             "controller": dict(self.controller_options),
         }

@@ -11,19 +11,29 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 import npl_tf
 from npl_tf.model.compiled import CompiledModel
 from npl_tf.serving.signature import Signature, texts, to_json
+from npl_tf.traces.assessment import warning_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_saved_model(model: CompiledModel, path: Path) -> None:
     offered, facts = model.served()
-    description = to_json({"format_version": FORMAT_VERSION, "npl_tf": npl_tf.__version__, **facts})
+    warning = warning_of(model.assessment)
+    description = to_json(
+        {
+            "format_version": FORMAT_VERSION,
+            "npl_tf": npl_tf.__version__,
+            "assessment": model.assessment and model.assessment.get_config(),
+            "warning": warning,
+            **facts,
+        }
+    )
     describe = Signature(
         lambda inputs: {"json": tf.fill(tf.shape(inputs["any"]), description)}, {"any": texts("")}
     )
     signatures = {**offered, "describe": describe}
     distinct = {id(signature): signature for signature in signatures.values()}
-    traced = {key: _trace(signature) for key, signature in distinct.items()}
+    traced = {key: _trace(signature, warning or "") for key, signature in distinct.items()}
     root = tf.Module()
     root.weights = [weight.value for weight in model.weights]
     tf.saved_model.save(root, str(path), {name: traced[id(s)] for name, s in signatures.items()})
@@ -43,7 +53,8 @@ def _keywords(signature: Signature) -> dict[str, str]:
     return {name if plain else f"input_{index}": name for index, name in enumerate(names)}
 
 
-def _trace(signature: Signature) -> Any:
+def _trace(signature: Signature, warning: str) -> Any:
+    """The signature's graph, with the model's warning as one more output of every row."""
     keywords = _keywords(signature)
     specs = []
     for keyword, name in keywords.items():
@@ -53,7 +64,8 @@ def _trace(signature: Signature) -> Any:
 
     @tf.function(autograph=False)
     def serve(*tensors: tf.Tensor) -> Mapping[str, tf.Tensor]:
-        return signature.function(dict(zip(keywords.values(), tensors, strict=True)))
+        outputs = signature.function(dict(zip(keywords.values(), tensors, strict=True)))
+        return {**outputs, "warning": tf.fill(tf.shape(tensors[0])[:1], warning)}
 
     return serve.get_concrete_function(*specs)
 

@@ -74,6 +74,10 @@ class MemoryModel(CompiledModel, abc.ABC):
         """One row of each input of the SavedModel."""
 
     def call(self, batch: Tensors, training: bool = False) -> dict[str, tf.Tensor]:
+        self.warn_if_unreliable()
+        return self._outputs(batch)
+
+    def _outputs(self, batch: Tensors) -> dict[str, tf.Tensor]:
         inferred = self._run(self.infer, self.checked(batch, False))
         with tf.device(HOST):
             return self.decode(batch, inferred)

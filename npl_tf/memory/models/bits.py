@@ -109,7 +109,7 @@ class _BitModel(MemoryModel):
         return {"probabilities": inferred["probabilities"][:, : tf.shape(batch["inputs"])[1]]}
 
     def judge(self, batch: Tensors) -> Judged:
-        differs = (self.call(batch)["probabilities"].numpy() > 0.5) != batch["targets"].numpy()
+        differs = (self._outputs(batch)["probabilities"].numpy() > 0.5) != batch["targets"].numpy()
         scored = batch["mask"].numpy() != 0
         wrong = np.sum(differs & scored[..., None], axis=(1, 2))
         return Judged(wrong == 0, wrong, scored.sum(axis=1) * self.bits)

@@ -158,7 +158,7 @@ class CharacterLSTM(MemoryModel):
         encoded = self.checked(batch, True)
         targets = encoded["targets"].numpy()
         guesses = _likeliest(self._run(self.forced_logits, encoded)).numpy()[:, : targets.shape[1]]
-        solved = (self.call(batch)["answer"] == batch["answer"]).numpy()
+        solved = (self._outputs(batch)["answer"] == batch["answer"]).numpy()
         scored = targets > 0
         return Judged(solved, np.sum(scored & (guesses != targets), axis=1), scored.sum(axis=1))
 

@@ -191,7 +191,7 @@ class MemoryNetwork(MemoryModel):
         return {**inferred, "answer": tf.gather(self._options()["answers"], inferred["answer"])}
 
     def judge(self, batch: Tensors) -> Judged:
-        outputs, labelled = self.call(batch), batch["supports"].numpy()
+        outputs, labelled = self._outputs(batch), batch["supports"].numpy()
         found = resize(outputs["supports"], 1, labelled.shape[1]).numpy()
         wrong = np.sum((found != labelled) & (labelled > 0), axis=1)
         solved = (outputs["answer"] == folded(batch["answer"])).numpy()

@@ -1,0 +1,44 @@
+"""What training found out about a model. It is stored in the model and in its exports."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any
+
+NOT_LEARNED = "not learned"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Assessment:
+    """A verdict and its evidence, all of it plain JSON.
+
+    Attributes:
+        verdict: "learned", "approximate" or "not learned".
+        warning: What a user must know before relying on the model, if anything.
+        scores: For each split that was scored, "train" or "validation", its scores by name.
+        steps: How long it trained.
+        data: The settings that chose its data, such as `data_seed`.
+    """
+
+    verdict: str
+    warning: str | None = None
+    scores: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    steps: int = 0
+    data: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def get_config(self) -> dict[str, Any]:
+        """The keyword arguments that make it again."""
+        return json.loads(json.dumps(dataclasses.asdict(self)))
+
+
+def warning_of(assessment: Assessment | None) -> str | None:
+    """Why a model with this assessment should not be relied on, or None."""
+    if assessment is None:
+        return "the model was never assessed, so it may be wrong; train it with a recipe"
+    if assessment.warning:
+        return assessment.warning
+    if assessment.verdict == NOT_LEARNED:
+        return "the model did not learn its training data"
+    if not assessment.scores.get("validation"):
+        return "the model had no validation data, so it may be wrong on anything new"
+    return None
