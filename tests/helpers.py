@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import io
 import json
 import logging
@@ -10,7 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+import npl_tf
 from npl_tf import RETURN, Codec, Field, Spec, Symbol, Trace, call, cli, op
+from npl_tf.traces.records import from_record
 
 ROOT = Path(__file__).parents[1]
 FORMAT_1 = ROOT / "tests" / "data" / "format1"
@@ -29,6 +32,33 @@ SPEC = Spec(
 )
 OPERATIONS = [op("A"), op("B", 1, "w"), op("B", True, "u")]
 CALLS = [call("MAIN"), call("P", "l"), call("P", "r")]
+
+
+QUICK = dataclasses.replace(
+    npl_tf.DEFAULT,
+    model={"encoder": {"units": 16}, "controller": {"units": 16}},
+    warm_up_steps=20,
+    lattice_steps=20,
+    harden_steps=60,
+    steps_per_epoch=20,
+)
+
+
+def countdown(n, annotated, wrong=()):
+    """MAIN calls STEP, which ticks once, until nothing is left."""
+    steps = []
+    for left in range(n, 0, -1):
+        tick = {"obs": {"left": left}, "op": "TOCK" if left in wrong else "TICK"}
+        around = (
+            {"obs": {"left": left}, "call": "STEP"},
+            {"obs": {"left": left - 1}, "return": True},
+        )
+        steps += [around[0], tick, around[1]] if annotated else [tick]
+    return {"steps": [*steps, {"obs": {"left": 0}, "return": True}]}
+
+
+def data_of(*records):
+    return npl_tf.prepare(list(map(from_record, records)))
 
 
 class Result(NamedTuple):

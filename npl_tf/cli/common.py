@@ -13,7 +13,6 @@ from tqdm import tqdm
 import npl_tf
 from npl_tf.errors import InputError
 from npl_tf.files.text import printable
-from npl_tf.runs.folder import RunFolder
 
 if TYPE_CHECKING:
     from npl_tf.model.npl import NPL
@@ -96,12 +95,9 @@ def open_model(path: str) -> tuple["NPL", dict[str, Any]]:
 
 
 def open_any_model(path: str) -> tuple[Any, dict[str, Any]]:
-    """A model and the record of its training."""
-    record = RunFolder(path).read_record()
+    """A model, and what it knows of its training: the `settings` that chose its data."""
     model = npl_tf.load(path)
-    if record.get("verdict") == "not learned":
-        say(f"warning: the model in {path} did not learn its training data")
-    return model, record
+    return model, {"settings": model.assessment.data} if model.assessment else {}
 
 
 def with_progress(traces: Iterable["Trace"]) -> Iterable["Trace"]:

@@ -1,16 +1,20 @@
 """What the commands that train share."""
 
 import argparse
+import contextlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
 import npl_tf
 from npl_tf.cli import common
+from npl_tf.errors import TrainingError
+from npl_tf.files.writing import replacing
 from npl_tf.runs.folder import RunFolder
 
 if TYPE_CHECKING:
-    from npl_tf.training.resumable import Resumable
+    from npl_tf.training.driver import Driver
 
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +26,16 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     add("--learning-rate", type=float, metavar="R", help="in place of the preset's")
 
 
-def fit(model: Any, recipe: "Resumable", folder: RunFolder, score: str) -> None:
+@contextlib.contextmanager
+def claiming(folder: RunFolder, overwrite: bool) -> Iterator[None]:
+    """Has the folder to itself, or refuses it."""
+    with folder.locked():
+        if not overwrite:
+            folder.require_free()
+        yield
+
+
+def fit(model: Any, recipe: Any, folder: RunFolder, score: str) -> None:
     """Trains, with a progress bar that shows the validation score of that name."""
     import keras
 
@@ -35,24 +48,26 @@ def fit(model: Any, recipe: "Resumable", folder: RunFolder, score: str) -> None:
         bar.set_postfix_str(shown, refresh=False)
         bar.update(recipe.steps_done - bar.n)
 
-    if recipe.is_chief:
-        folder.path.mkdir(parents=True, exist_ok=True)
-    callbacks = [*recipe.callbacks, keras.callbacks.LambdaCallback(begin, end)]
-    with tqdm(initial=recipe.steps_done, total=recipe.round_end, unit=" steps") as bar:
-        model.fit(
-            recipe.dataset, epochs=recipe.epochs, callbacks=callbacks, shuffle=False, verbose=0
-        )
+    try:
+        with tqdm(initial=recipe.steps_done, total=recipe.round_end, unit=" steps") as bar:
+            recipe.run(model, recipe.dataset, keras.callbacks.LambdaCallback(begin, end))
+    except TrainingError as error:
+        if not (recipe.is_chief and recipe.progress.best_weights):
+            raise
+        # Not as model.keras, which may be a finished model that this run was to replace.
+        with replacing(folder.best) as temporary:
+            model.save(temporary)
+        raise TrainingError(
+            f"{error}, and choose another --out. The best weights so far are in {folder.best}"
+        ) from error
 
 
-def save(
-    model: Any, recipe: "Resumable", options: argparse.Namespace, facts: dict[str, Any]
-) -> None:
+def save(model: Any, recipe: "Driver", options: argparse.Namespace, facts: dict[str, Any]) -> None:
     """Finishes the run folder, whose record gets the `facts` too."""
     from npl_tf.runs import models
 
-    folder = RunFolder(options.out)
-    if not options.overwrite:
-        folder.require_free()  # another run may have finished there meanwhile
     settings = {key: value for key, value in vars(options).items() if key not in ("main", "out")}
     record = {"npl_tf": npl_tf.__version__, "settings": settings}
-    models.save(folder, model, {**record, "history": recipe.progress.history, **facts})
+    models.save(
+        RunFolder(options.out), model, {**record, "history": recipe.progress.history, **facts}
+    )

@@ -1,15 +1,16 @@
 """Train a model on a task or on a file of traces."""
 
 import argparse
+import contextlib
 import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import npl_tf
 from npl_tf.cli import common, devices, fitting, tasks
 from npl_tf.errors import InputError
-from npl_tf.runs.folder import RunFolder
+from npl_tf.runs.folder import DATA_SETTINGS, RunFolder
 
 if TYPE_CHECKING:
     from npl_tf.traces.preparation import Data
@@ -42,12 +43,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     folder = RunFolder(options.out)
-    if not options.overwrite and not devices.is_cluster():
-        folder.require_free()
     _check_source(options)
-    strategy = devices.strategy_of(options.devices)
-    if not options.overwrite and devices.is_cluster():
-        devices.check_on_chief(strategy, folder.require_free)
+    with contextlib.ExitStack() as stack:
+
+        def claim() -> None:
+            stack.enter_context(fitting.claiming(folder, options.overwrite))
+
+        if not devices.is_cluster():  # at once, before TensorFlow is imported
+            claim()
+        strategy = devices.strategy_of(options.devices)
+        if devices.is_cluster():
+            devices.check_on_chief(strategy, claim)
+        return _train(options, folder, strategy)
+
+
+def _train(options: argparse.Namespace, folder: RunFolder, strategy: Any) -> int:
     data = _read_data(options)
     with strategy.scope():
         recipe = npl_tf.Recipe(
@@ -58,6 +68,7 @@ def main(options: argparse.Namespace) -> int:
             max_transitions=options.max_transitions,
             checkpoint=folder.checkpoint,
             may_be_noisy=not tasks.is_task(options.source),
+            data_settings={key: getattr(options, key) for key in DATA_SETTINGS},
         )
         _describe(recipe, inferred=not tasks.is_task(options.source))
         model = recipe.build_model()
@@ -67,12 +78,13 @@ def main(options: argparse.Namespace) -> int:
     assert report is not None  # the callbacks set it
     if not recipe.is_chief:
         return common.NOT_LEARNED if report.verdict == "not learned" else 0
-    calls = [[*edge, count] for edge, count in recipe.call_counts().items()]
+    calls = model.assessment.data["calls"]
     fitting.save(model, recipe, options, {"calls": calls, **dataclasses.asdict(report)})
     if report.verdict == "not learned":
+        remedy = "leave out --steps" if options.steps else "try another --seed"
         common.say(
-            f"npl: error: training failed; try another --seed, more --steps or more annotated "
-            f"traces. The model and its curves are in {folder.path} to look at"
+            f"npl: error: training failed; {remedy}, or annotate more traces. The model and its "
+            f"curves are in {folder.path} to look at"
         )
         return common.NOT_LEARNED
     print(f"{report}\nmodel: {folder.model}")

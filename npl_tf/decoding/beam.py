@@ -18,11 +18,12 @@ from npl_tf.decoding.habit_charges import HabitCharges
 from npl_tf.layers.choices import Choices
 from npl_tf.losses.arcs import LOG_ZERO
 from npl_tf.model.npl import NPL
-from npl_tf.prior.style import EDGE, first_program_name, habits_in, num_names, penalty_tables
+from npl_tf.prior.style import EDGE, Style, first_program_name, num_names
 from npl_tf.traces.trace import OP, PAD, POP, PUSH
 
 BEAM = 4
-MAX_CALLS_IN_A_ROW = 64  # between two operations; ends the search under a model that only calls
+# Between two operations, unless annotations need more. Else a model that only calls never ends.
+MAX_CALLS_IN_A_ROW = 64
 
 _MARGIN = 25.0  # nats below the pool's best at which a hypothesis is dropped
 _PLACES = 3 * BEAM  # the beam and the pool use up to 2·BEAM, and a step writes BEAM more
@@ -31,14 +32,13 @@ _PLACES = 3 * BEAM  # the beam and the pool use up to 2·BEAM, and a step writes
 class Hypotheses(NamedTuple):
     """The first axes are `[batch, hypothesis]`."""
 
-    score: tf.Tensor  # log-probability less penalties, against the best at the last operation
+    score: tf.Tensor  # log-probability less penalties, minus the best one's at the last operation
     log_mass: tf.Tensor  # the same, summed over the hypotheses merged into this one
     frame: tf.Tensor  # [..., embedding + state]
-    label: (
-        tf.Tensor
-    )  # int32 [..., 3]: the running program, a hash of all open calls, its habits' number
+    # int32 [..., 3]: the running program, a hash of all open calls, and the running call's number
+    label: tf.Tensor
     previous: tf.Tensor  # int32: the name of the running program's last action
-    previous_number: tf.Tensor  # int32: that action's number in the habits
+    previous_number: tf.Tensor  # int32: that action's number; both are `HabitCharges`'
     level: tf.Tensor  # int32: the number of callers
     places: tf.Tensor  # int32 [..., max_depth]: where each caller's frame is kept
     calls: tf.Tensor  # int32: since the last operation
@@ -68,8 +68,10 @@ def search(
     controller = model.controller.bind()
     choices, batch = controller.choices, programs.shape[0]
     projected = controller.project(model.encoder(observations))
-    contexts, penalties = penalty_tables(model.style, model.spec, penalty)
-    habits = HabitCharges(habits_in(model.style), choices, penalty)
+    style = Style.of(model.style)
+    most_calls = max(MAX_CALLS_IN_A_ROW, 2 * style.transitions)
+    contexts, penalties = style.penalty_tables(model.spec, penalty)
+    habits = HabitCharges(style.habits, choices, penalty)
     first_program = first_program_name(model.spec)
     rows = tf.tile(tf.range(batch)[:, None], [1, BEAM])
 
@@ -113,7 +115,7 @@ def search(
         kept_labels = tf.tensor_scatter_nd_update(loop.labels, address, beam.label)
         at_level = tf.range(max_depth) == beam.level[..., None]
         beam = beam._replace(places=tf.where(at_level, place[..., None], beam.places))
-        can_call = (beam.calls < MAX_CALLS_IN_A_ROW) & (beam.level < max_depth - 1)
+        can_call = (beam.calls < most_calls) & (beam.level < max_depth - 1)
         log_pop = choices.of_kind(log_probs, POP) - charges[..., EDGE]
         log_push = tf.where(can_call, choices.of_kind(log_probs, PUSH), LOG_ZERO)
         score, chosen, actions = _best_moves(

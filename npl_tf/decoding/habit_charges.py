@@ -11,7 +11,10 @@ from npl_tf.traces.trace import OP, POP
 
 
 class HabitCharges:
-    """Numbers the frames and previous actions that habits name. All others are number 0."""
+    """A table of penalties, by the running call and its previous action.
+
+    To index it, each action that a habit mentions gets a number from 1, and all others get 0.
+    """
 
     def __init__(self, habits: Sequence[Habit], choices: Choices, nats: float) -> None:
         rows = sorted({row for habit in habits for row in habit[:2]})
@@ -19,7 +22,7 @@ class HabitCharges:
         self._rows = np.array(rows, np.int32).reshape(len(rows), 2 + choices.num_slots)
         self._contexts = np.zeros((len(rows) + 1, len(rows) + 1), np.int32)
         charges = [np.zeros(choices.size, np.float32)]
-        # A frame's general habits come first, so that its particular ones can add to them.
+        # Habits that hold after any action come first. The others add to a copy of their row.
         owners = {}
         for habit in sorted(habits, key=lambda habit: habit.previous[0] != ANY):
             frame, previous = numbers[habit.frame], numbers[habit.previous]

@@ -1,5 +1,6 @@
 """Runs a model on recorded observations, to compare what it does with what was recorded."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,12 +9,14 @@ import tensorflow as tf
 from npl_tf.backend.hardware import widened
 from npl_tf.decoding.greedy import decode
 from npl_tf.model.npl import NPL
+from npl_tf.prior.style import Style
 from npl_tf.tasks.task import World
-from npl_tf.traces.examples import Example, group_by_length, make_batch
+from npl_tf.traces.examples import Example, bucket, group_by_length, make_batch
 from npl_tf.traces.outcomes import Run
 from npl_tf.traces.trace import OP
 
-# A flat trace does not say how many calls and returns its run may take.
+# A flat trace does not say how many calls and returns its run may take. It is allowed this many
+# steps an operation, or twice what the model's annotated traces took if that is more.
 _STEPS_PER_OPERATION = 16
 
 _State = tuple[tf.Tensor, tf.Tensor, tf.Tensor]  # observations, position, number of operations
@@ -40,10 +43,12 @@ _RECORDING = _Recording()
 def replay(model: NPL, examples: Sequence[Example]) -> list[Run]:
     """The model's greedy run on each example, up to one operation more than was recorded."""
     counts = np.array([np.sum(example["actions"][:, 0] == OP) for example in examples], np.int32)
-    steps = np.maximum(_STEPS_PER_OPERATION * (counts + 1), [len(e["actions"]) for e in examples])
+    pace = bucket(math.ceil(2 * model.limits.steps_per_operation), _STEPS_PER_OPERATION)
+    burst = Style.of(model.style).transitions  # a short trace may make many calls at once
+    steps = np.maximum(pace * (counts + 1), [max(len(e["actions"]), 4 * burst) for e in examples])
     runs: dict[int, Run] = {}
-    lengths = -(-steps // _STEPS_PER_OPERATION)
-    budget = widened(min(2**17, model.spec.fewer_if_wide(2**20)))
+    lengths = -(-steps // pace)
+    budget = widened(min(2**21 // pace, model.spec.fewer_if_wide(2**20)))
     for group, rows, length in group_by_length(lengths, budget=budget, max_rows=widened(64)):
         batch = make_batch(
             [{**examples[i], "actions": examples[i]["actions"][:0]} for i in group], rows, length
@@ -55,7 +60,7 @@ def replay(model: NPL, examples: Sequence[Example]) -> list[Run]:
             (batch["observations"], np.zeros(rows, np.int32), np.pad(counts[group], padding)),
             batch["program"],
             np.pad(np.maximum(steps[group], 1024), padding).astype(np.int32),
-            max_steps=_STEPS_PER_OPERATION * length,
+            max_steps=pace * length,
         )
         for index, status, run in zip(group, statuses, actions, strict=False):
             runs[index] = Run(status, run, None)

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from npl_tf.errors import InputError
-from npl_tf.training.resumable import epoch_dataset
+from npl_tf.training.driver import epoch_dataset
 
 Level = tuple[int, ...]  # such as (length, nesting)
 

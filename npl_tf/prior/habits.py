@@ -1,9 +1,11 @@
 """The part of an annotator's style that depends on the arguments of calls.
 
-A habit says that in one frame, after one action, a choice always goes one way: MOVE_MANY(down)
-moves down, or BUILD_WALL(down) follows BUILD_WALL(right). A choice is the next action's name or
-one of its arguments. It has habits only if, all through its program, the frame and the previous
-action settle it, it does not always go the same way, and other traces have borne that out.
+Say that in every annotated trace, MOVE_MANY(down) performs MOVE(down) and MOVE_MANY(right) performs
+MOVE(right). Those are two habits. They let the parser tell a call's argument from its operations.
+
+Take one choice in a program: the next action's name, or one argument of an action. It yields habits
+if the running call and its previous action always determine it, it is not the same everywhere, and
+several traces agree on it.
 """
 
 import collections
@@ -13,8 +15,8 @@ from typing import NamedTuple
 from npl_tf.traces.examples import Example
 from npl_tf.traces.trace import OP, PAD, POP, PUSH
 
-ANY = -1  # as a previous action's kind
-NAME = -1  # as a slot
+ANY = -1  # as a previous action: the habit holds after any
+NAME = -1  # as a slot: the habit is about which action comes, not about an argument
 
 _CONFIRMATIONS = 2
 _MOST_HABITS = 1024
@@ -23,20 +25,14 @@ Row = tuple[int, ...]
 
 
 class Habit(NamedTuple):
+    """In this `frame`, after `previous`, comes this action, or that `value` in its `slot`."""
+
     frame: Row  # the call that is running; at the top level its kind is PAD
     previous: Row  # a call, an operation without its arguments, PAD at the start, or ANY
     kind: int
     name: int
     slot: int
     value: int
-
-    def numbers(self) -> Row:
-        return (*self.frame, *self.previous, *self[2:])
-
-    @classmethod
-    def of(cls, numbers: Sequence[int]) -> "Habit":
-        width = (len(numbers) - 4) // 2
-        return cls(tuple(numbers[:width]), tuple(numbers[width:-4]), *numbers[-4:])
 
 
 def steps_of(example: Example) -> Iterator[tuple[Row, Row, Row]]:

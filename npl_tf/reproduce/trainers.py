@@ -15,9 +15,8 @@ from npl_tf.reproduce.experiments import OBJECTIVES, SEQUENCE_METHODS, TUNING_DA
 from npl_tf.tasks import BUILT_IN, Addition, Task
 from npl_tf.tasks.demonstrations import make_examples, unseen_problems
 from npl_tf.training import DEFAULT, PAPER, Preset, Recipe
-from npl_tf.training.pools import TRACES_PER_BATCH
-from npl_tf.training.presets import falling_rates
-from npl_tf.training.resumable import clear
+from npl_tf.training.driver import Draw, Driver, clear
+from npl_tf.training.stages import TRACES_PER_BATCH, plain_plan
 
 Result = dict[str, Any]
 
@@ -53,7 +52,11 @@ def preset_of(setting: Setting) -> Preset:
     if setting.data_seed == TUNING_DATA_SEED:
         changes["rounds"] = 1
     preset = dataclasses.replace(preset, **changes)
-    return preset.with_steps(setting.steps) if setting.steps else preset
+    preset = preset.with_steps(setting.steps) if setting.steps else preset
+    if preset.rounds == 1 and not preset.paper_schedule:  # no extra round for a grid's detail
+        encoder = {**preset.model.get("encoder", {}), "detail": False}
+        preset = dataclasses.replace(preset, model={**preset.model, "encoder": encoder})
+    return preset
 
 
 class _Trainer:
@@ -92,13 +95,7 @@ class PolicyTrainer(_Trainer):
             may_be_noisy=False,
         )
         model = self.model = recipe.reuse_model(self.model) if self.model else recipe.build_model()
-        model.fit(
-            recipe.dataset,
-            epochs=recipe.epochs,
-            callbacks=recipe.callbacks,
-            shuffle=False,
-            verbose=0,
-        )
+        recipe.run(model, recipe.dataset)
         validation = evaluate_examples(model, self.validation)
         return {
             "steps": recipe.steps_done,
@@ -120,47 +117,50 @@ class SequenceTrainer(_Trainer):
         }
         self.tokens = baselines.Tokens(sequences["train"])
         self.arrays = {name: self.tokens.encode(steps) for name, steps in sequences.items()}
-        self.model = self._new_model(0)
+        self.model = self.new_model(0)
         preset = preset_of(setting)
         self.model.compile_for_tokens(
             preset.optimizer(), steps_per_execution=preset.steps_per_epoch
         )
 
-    def _new_model(self, seed: int) -> baselines.SequenceLSTM:
+    def new_model(self, seed: int) -> baselines.SequenceLSTM:
         keras.utils.set_random_seed(seed)
         return baselines.SequenceLSTM(len(self.tokens), channels=self.arrays["train"][0].shape[2])
 
     def run(self, preset: Preset, seed: int) -> Result:
-        model, scores, weights = self.model, [], []
-        model.set_weights(self._new_model(seed).get_weights())
-        clear(model.optimizer)
-        rates = falling_rates(preset.learning_rate, preset.round_steps // preset.steps_per_epoch)
-        shape = len(rates) * preset.steps_per_epoch, TRACES_PER_BATCH
-        drawn = np.random.default_rng(seed).integers(len(self.problems["train"]), size=shape)
-        batches = tuple(array[drawn] for array in self.arrays["train"])
-
-        def validate(*_: Any) -> None:
-            scores.append(model.accuracy(*self.arrays["validation"]))
-            weights.append(model.get_weights())
-
-        model.fit(
-            tf.data.Dataset.from_tensor_slices(batches),
-            epochs=len(rates),
-            steps_per_epoch=preset.steps_per_epoch,
-            callbacks=[
-                keras.callbacks.LearningRateScheduler(lambda epoch, _: rates[epoch]),
-                keras.callbacks.LambdaCallback(on_epoch_end=validate),
-            ],
-            shuffle=False,
-            verbose=0,
-        )
-        best = max(range(len(scores)), key=lambda epoch: (*scores[epoch].values(), epoch))
-        model.set_weights(weights[best])
+        run = _SequenceRun(self, preset, seed)
+        self.model.set_weights(run.new_model(0).get_weights())
+        clear(self.model.optimizer)
+        shapes = [(TRACES_PER_BATCH, *array.shape[1:]) for array in self.arrays["train"]]
+        run.run(self.model, run.dataset_of(tuple(tf.TensorSpec(s, tf.int32) for s in shapes)))
         return {
-            "steps": shape[0],
-            "validation": scores[best],
-            "test": {size: model.accuracy(*self.arrays[size]) for size in self.tests},
+            "steps": run.steps_done,
+            "validation": self.model.accuracy(*self.arrays["validation"]),
+            "test": {size: self.model.accuracy(*self.arrays[size]) for size in self.tests},
         }
+
+
+class _SequenceRun(Driver):
+    def __init__(self, trainer: SequenceTrainer, preset: Preset, seed: int) -> None:
+        epochs, steps = preset.round_steps // preset.steps_per_epoch, preset.steps_per_epoch
+        super().__init__(plain_plan(preset.learning_rate, epochs), steps, seed)
+        self._trainer, count = trainer, len(trainer.problems["train"])
+        self._rows = np.random.default_rng(seed).integers(
+            count, size=(epochs, steps, TRACES_PER_BATCH)
+        )
+
+    def new_model(self, round_index: int) -> baselines.SequenceLSTM:
+        return self._trainer.new_model(self.seed)
+
+    def draw(self) -> Draw:
+        batches = [
+            array[self._rows[self.progress.epoch]] for array in self._trainer.arrays["train"]
+        ]
+        return lambda: zip(*batches, strict=True)
+
+    def validate(self) -> tuple[float, dict[str, float]]:
+        scores = self.model.accuracy(*self._trainer.arrays["validation"])
+        return scores["exact"] + 1e-6 * scores["operations"], {}  # the latter only breaks ties
 
 
 def trainer_of(setting: Setting) -> PolicyTrainer | SequenceTrainer:

@@ -1,4 +1,4 @@
-"""Draws the two parts of a split batch. Shapes are few, and short traces never pay for long."""
+"""Draws batches of flat traces and of single calls, in few shapes and with little padding."""
 
 import collections
 import functools
@@ -13,16 +13,13 @@ from npl_tf.model.batches import split_batch_spec, to_calls
 from npl_tf.traces.examples import Example, bucket, depth_changes, group_by_length, make_batch
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import PAD, POP
+from npl_tf.training.stages import ACTIONS_PER_BATCH, LATTICE_PREFIX, TRACES_PER_BATCH
 
 Arrays = dict[str, np.ndarray]
 
-ACTIONS_PER_BATCH = 512
-TRACES_PER_BATCH = 16
-# The lattice sees this many steps of a trace, as if it were cut off there. Hardening sees all.
-LATTICE_PREFIX = 256
-
 _ACTIONS_PER_SWEEP = 4096
 _PADDING = -1  # the index of a step of zeros
+_UNSEEN = 1  # as the name of a return: it ends a call in which its trace was cut off
 
 
 def empty_part(spec: Spec, name: str) -> Arrays:
@@ -79,7 +76,7 @@ class CallPool:
         self._steps = {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
         actions = self._steps["actions"]
         ends = np.flatnonzero(actions[:, 0] == POP) + 1
-        actions[(actions[:, 0] == POP) & (actions[:, 1] == 1)] = PAD
+        actions[(actions[:, 0] == POP) & (actions[:, 1] == _UNSEEN)] = PAD
         self._lengths = np.diff(ends, prepend=0)
         self._starts = ends - self._lengths
         distinct, inverse = np.unique(self._lengths, return_inverse=True)
@@ -92,7 +89,7 @@ class CallPool:
         self, rng: np.random.Generator, count: int, priorities: np.ndarray | float = 1.0
     ) -> Iterator[Arrays]:
         """`count` batches, with a loss that is about the mean over their actions."""
-        # A call longer than a whole batch comes up so much more rarely that it costs no more.
+        # A call of n batches' length is drawn n² times less often, so it adds little to the cost.
         chances = priorities / np.maximum(self._lengths / ACTIONS_PER_BATCH, 1) ** 2
         chances /= chances.sum()
         per_batch = int(np.ceil(ACTIONS_PER_BATCH / (chances @ self._lengths)))
@@ -105,7 +102,7 @@ class CallPool:
 
     @functools.cached_property
     def rarities(self) -> np.ndarray:
-        """A weight a call, of mean 1: less for one whose actions many other calls share."""
+        """Each call's weight, with mean 1. The more calls have the same actions, the lower it is."""
         actions = self._steps["actions"]
         ends = self._starts + self._lengths
         keys = [actions[start:end].tobytes() for start, end in zip(self._starts, ends, strict=True)]
@@ -161,8 +158,8 @@ def _row_width(length: int) -> int:
 
 
 def _close_calls(example: Example) -> Example:
-    """Ends a cut-off tree's open calls with returns named 1, which later become padding."""
+    """Adds the returns that a cut-off trace lacks. They mark where calls end, and teach nothing."""
     actions = example["actions"]
     returns = np.zeros((1 + depth_changes(actions).sum(), actions.shape[1]), actions.dtype)
-    returns[:, :2] = POP, 1
+    returns[:, :2] = POP, _UNSEEN
     return {**example, "actions": np.concatenate([actions, returns])}

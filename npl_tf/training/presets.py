@@ -1,33 +1,16 @@
 """The settings of a training run, and the plan of epochs that follows from them."""
 
 import dataclasses
-import enum
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 
 from npl_tf.decoding.parsing import STYLE_PENALTY
 from npl_tf.errors import InputError
-
-
-class Phase(enum.StrEnum):
-    WARM_UP = "warm-up"  # the annotated traces alone
-    LATTICE = "lattice"  # annotated calls and flat traces in every step
-    HARDEN = "harden"  # the calls of annotated and parsed trees
-    SETTLE = "settle"  # those drawn evenly, with frequent parses, so that odd trees are outvoted
-    SMOOTH = "smooth"  # the same for noisy demonstrations: drawn evenly, with more noise
-    ALTERNATE = "alternate"  # the paper's: one trace a step, of either kind
-
-
-class Epoch(NamedTuple):
-    round: int
-    phase: Phase
-    learning_rate: float
-    restart: bool = False  # new weights first
-    parse: bool = False  # parse the flat traces first
-    check: bool = False  # afterwards, stop if the training traces are learned
+from npl_tf.training import stages
+from npl_tf.training.stages import STAGES, Epoch, Phase, as_round, falling_rates
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,9 +21,9 @@ class Preset:
         model: Keyword arguments for `NPL`.
         learning_rate: Hardening's, at first. The other phases take half of it.
         warm_up_steps, lattice_steps, harden_steps: The phases of the first round.
-        style_penalty: The nats that hardening's parses pay for leaving the annotator's style.
+        style_penalty: The strength, in nats, of the parser's prior during hardening.
         rounds: The most rounds. Each runs only if the last left training traces unlearned. Later
-            rounds harden twice as long. Each restarts, but for the last, which goes on.
+            rounds harden twice as long. Each starts from new weights, except the last.
         paper_schedule: Whether to train as in the paper's appendix A.5: one trace a step, a
             slow decay, and no hardening.
     """
@@ -83,7 +66,7 @@ class Preset:
             lattice_steps=math.ceil(self.lattice_steps * scale),
             harden_steps=round(self.harden_steps * scale),
             rounds=1,
-            steps_per_epoch=max(min(self.steps_per_epoch, steps // 24), 1),
+            steps_per_epoch=max(min(self.steps_per_epoch, steps // stages.LEAST_EPOCHS), 1),
         )
 
     def plan(self, settle: bool = False) -> list[Epoch]:
@@ -92,40 +75,34 @@ class Preset:
         for index in range(self.rounds):
             fresh = index == 0 or index < self.rounds - 1 or not self.harden_steps
             members = self._learn(index) if fresh else []
-            members += self._harden(index, settle)
-            members[0] = members[0]._replace(restart=fresh and index > 0)
-            members[-1] = members[-1]._replace(check=True)
-            epochs += members
+            epochs += as_round(members + self._harden(index, settle), restart=fresh and index > 0)
         return epochs
 
     def _count(self, steps: int) -> int:
         return -(-steps // self.steps_per_epoch)
 
     def _learn(self, index: int) -> list[Epoch]:
-        rate = self.learning_rate / (1 if self.paper_schedule else 2)
-        epochs = [Epoch(index, Phase.WARM_UP, rate)] * self._count(self.warm_up_steps)
+        phase = Phase.ALTERNATE if self.paper_schedule else Phase.LATTICE
+        rate = self.learning_rate * STAGES[phase].learning_rate
         count = self._count(self.lattice_steps * (1 + index))
-        if not self.paper_schedule:
+        if self.paper_schedule:
+            decays = (i * self.steps_per_epoch // stages.PAPER_DECAY_STEPS for i in range(count))
+            first, rates = rate, [rate * stages.PAPER_DECAY**decay for decay in decays]
+        else:
+            first = self.learning_rate * STAGES[Phase.WARM_UP].learning_rate
             rates = [rate] * count if self.harden_steps else falling_rates(rate, count)
-            return epochs + [Epoch(index, Phase.LATTICE, rate) for rate in rates]
-        decays = [epoch * self.steps_per_epoch // 10_000 for epoch in range(count)]
-        return epochs + [Epoch(index, Phase.ALTERNATE, rate * 0.95**decay) for decay in decays]
+        warm_up = [Epoch(index, first, Phase.WARM_UP)] * self._count(self.warm_up_steps)
+        return warm_up + [Epoch(index, rate, phase) for rate in rates]
 
     def _harden(self, index: int, settle: bool) -> list[Epoch]:
-        count = self._count(self.harden_steps * (2 if index else 1))
-        parses = [
-            count * twentieths // 20 for twentieths in ((0, 1, 2, 4, 6) if settle else (0, 4))
-        ]
-        settling = parses[-1] if settle else 0
-        return [
-            Epoch(index, Phase.SETTLE if i < settling else Phase.HARDEN, rate, parse=i in parses)
-            for i, rate in enumerate(falling_rates(self.learning_rate, count))
-        ]
-
-
-def falling_rates(first: float, count: int) -> list[float]:
-    """A rate for each epoch, which falls to zero over the second half."""
-    return [first * min(1, (2 * (count - epoch) - 1) / count) for epoch in range(count)]
+        count = self._count(self.harden_steps * (stages.LATER_HARDENING if index else 1))
+        parses = [count * at // 100 for at in (stages.SETTLING_PARSES if settle else stages.PARSES)]
+        epochs = []
+        for i, rate in enumerate(falling_rates(self.learning_rate, count)):
+            phase = Phase.SETTLE if settle and i < parses[-1] else Phase.HARDEN
+            rate *= STAGES[phase].learning_rate
+            epochs.append(Epoch(index, rate, phase, parse=i in parses))
+        return epochs
 
 
 DEFAULT = Preset()

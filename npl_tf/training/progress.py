@@ -23,12 +23,12 @@ class Progress:
     epoch: int = 0  # epochs done
     finished: bool = False
     limits: dict[str, Any] | None = None
-    variables: list[np.ndarray] = dataclasses.field(default_factory=list)  # model's, optimizer's
+    variables: list[np.ndarray] = dataclasses.field(default_factory=list)  # with the optimizer's
     best_weights: list[np.ndarray] = dataclasses.field(default_factory=list)
-    best_detail: bool = True  # the encoder's option that goes with those
+    best_detail: bool = True  # the grid encoder's `detail` under which those were scored
     best_score: float = -1.0
-    failing: list[int] = dataclasses.field(default_factory=list)  # traces, at the last check
-    chosen: list[int] = dataclasses.field(default_factory=list)  # traces that have a tree below
+    failing: list[int] = dataclasses.field(default_factory=list)  # indices of traces
+    chosen: list[int] = dataclasses.field(default_factory=list)  # the indices of `trees`' traces
     trees: list[np.ndarray] = dataclasses.field(default_factory=list)
     history: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # one entry an epoch
 

@@ -1,8 +1,10 @@
 """One training run: the dataset and callbacks that it hands to `model.fit`."""
 
+import collections
+import dataclasses
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,8 @@ import numpy as np
 import tensorflow as tf
 
 from npl_tf.backend import replicas
+from npl_tf.decoding.evaluation import evaluate_examples, replay_outcomes
+from npl_tf.decoding.parsing import Parse, parse
 from npl_tf.errors import InputError
 from npl_tf.layers.features import find_markers
 from npl_tf.model.batches import split_batch_spec
@@ -17,23 +21,25 @@ from npl_tf.model.npl import NPL
 from npl_tf.prior.style import style_of
 from npl_tf.traces.calls import CallCounts, count_calls
 from npl_tf.traces.codec import Codec
-from npl_tf.traces.examples import as_examples, within_budget
+from npl_tf.traces.examples import Example, as_examples, is_finished, within_budget
 from npl_tf.traces.limits import MAX_LATTICE, Limits
+from npl_tf.traces.outcomes import Scores
 from npl_tf.traces.spec import Spec
-from npl_tf.training.callbacks import Phases, Selection
+from npl_tf.training import stages
+from npl_tf.training.driver import Draw, Driver, clear
 from npl_tf.training.feed import Feed
-from npl_tf.training.presets import DEFAULT, Epoch, Phase, Preset
-from npl_tf.training.report import Report
-from npl_tf.training.resumable import Checkpoints, Resumable, clear, epoch_dataset
+from npl_tf.training.presets import DEFAULT, Preset
+from npl_tf.training.report import Report, Verdict
+from npl_tf.training.stages import STAGES, Epoch, Phase
 
 logger = logging.getLogger("npl_tf")
 
-# Replaying after each epoch takes about this many operations at most.
-_WATCHED_OPERATIONS = 2**15
-_FAR_OFF = 0.1
+# The attributes that a checkpoint's fingerprint covers. With others, no stored one would match.
+_HASHED = {"Spec": "fields operations programs", "Symbol": "name slots"}
+_HASHED["Field"] = "name categories low high shape"
 
 
-class Recipe(Resumable):
+class Recipe(Driver):
     """Batching, phases and restarts for one run of `model.fit`.
 
         model = recipe.build_model()
@@ -42,7 +48,7 @@ class Recipe(Resumable):
     Under tf.distribute, make the recipe and its model in the strategy's scope.
 
     `epochs` is the most that the run can take. Afterwards the model has the weights that
-    validated best, and `report` says how they do.
+    validated best. `report` says how they do, and so does the model's `assessment`.
 
     Args:
         spec: The examples' vocabulary.
@@ -53,6 +59,7 @@ class Recipe(Resumable):
         max_depth, max_transitions: The lattice's L and S, in place of the annotated traces'.
         checkpoint: A file that is written after each epoch, and resumed from if it exists.
         may_be_noisy: False if the demonstrator is deterministic, so that only an exact fit will do.
+        data_settings: How the data was chosen, as plain JSON, for the assessment to keep.
     """
 
     def __init__(
@@ -67,6 +74,7 @@ class Recipe(Resumable):
         max_transitions: int | None = None,
         checkpoint: str | Path | None = None,
         may_be_noisy: bool = True,
+        data_settings: Mapping[str, Any] | None = None,
     ) -> None:
         self.spec, self.seed, self.preset, self.may_be_noisy = spec, seed, preset, may_be_noisy
         self.train, self.validation = as_examples(train), as_examples(validation)
@@ -79,61 +87,64 @@ class Recipe(Resumable):
         if max(max_depth or 0, max_transitions or 0) > MAX_LATTICE:
             raise InputError(f"a lattice may have depth and transitions up to {MAX_LATTICE}")
         needed = Limits.of(self.train, depth=max_depth, transitions=max_transitions)
+        self.limits, self.data_settings = needed.capped(), dict(data_settings or {})
+        self.report: Report | None = None
+        encoder = preset.model.get("encoder", {})
+        markers = find_markers(self._sample(self.train), spec, encoder.get("one_hot", False))
+        self._encoder = {"markers": markers, **encoder}
+        fingerprint = self._fingerprint() if checkpoint else ""
+        super().__init__(self._plan(needed), preset.steps_per_epoch, seed, checkpoint, fingerprint)
+        trees = dict(zip(self.progress.chosen, self.progress.trees, strict=True))
+        self.feed = Feed(spec, self.train, trees)
+        self.watched = self._sample(self.validation or self.train)
+
+    def _plan(self, needed: Limits) -> list[Epoch]:
         # Empty calls and the arguments of calls leave no mark in a flat trace, so parses err more.
-        hidden = needed.empty_calls or any(program.slots for program in spec.programs)
+        hidden = needed.empty_calls or any(program.slots for program in self.spec.programs)
         settle = hidden and not all(example["annotated"] for example in self.train)
-        self.limits, self.plan = needed.capped(), preset.plan(settle)
+        plan = self.preset.plan(settle)
+        detail_waits = any(self._encoder["markers"] or ()) and self._encoder.get("detail") is None
+        if detail_waits and self.preset.rounds == 1 and not self.preset.paper_schedule:
+            longer = dataclasses.replace(self.preset, rounds=3).plan(settle)
+            plan = [epoch for epoch in longer if epoch.round <= 1]  # to restart with the detail
         if not self.limits.holds(needed):
             logger.info("the trees are too large for a lattice (%s); parsing alone will do", needed)
-            skip = {Phase.LATTICE: Phase.WARM_UP}
-            self.plan = [e._replace(phase=skip.get(e.phase, e.phase)) for e in self.plan]
-        self.report: Report | None = None
-        fingerprint = self._fingerprint() if checkpoint else ""
-        super().__init__(seed, preset.steps_per_epoch, checkpoint, fingerprint)
-        self.feed = Feed(spec, self.train, self.progress)
-        self.watched = self._sample(self.validation or self.train)
-        self.callbacks = [Phases(self), Selection(self), Checkpoints(self)]
-
-    @property
-    def epochs(self) -> int:
-        return max(len(self.plan) - self.progress.epoch, 1)
+            plan = [
+                e._replace(phase=Phase.WARM_UP) if e.phase == Phase.LATTICE else e for e in plan
+            ]
+        return plan
 
     @property
     def current(self) -> Epoch:
-        epoch = self.plan[min(self.progress.epoch, len(self.plan) - 1)]
+        epoch = super().current
         # If every fresh start has left many traces wrong, the demonstrator is taken to be noisy.
         noisy = self.may_be_noisy and self.far_off
-        if noisy and epoch.phase == Phase.HARDEN and epoch.round == self.plan[-1].round:
-            return epoch._replace(phase=Phase.SMOOTH, learning_rate=epoch.learning_rate / 2)
+        if noisy and epoch.phase == Phase.HARDEN and epoch.round == self.preset.rounds - 1:
+            rate = epoch.learning_rate * STAGES[Phase.SMOOTH].learning_rate
+            return epoch._replace(phase=Phase.SMOOTH, learning_rate=rate)
         return epoch
 
     @property
     def far_off(self) -> bool:
         """Whether the last round left many training traces wrong."""
-        return len(self.progress.failing) > _FAR_OFF * len(self.train)
+        return len(self.progress.failing) > stages.FAR_OFF * len(self.train)
 
     @property
     def wants_detail(self) -> bool:
-        """A grid's markers alone generalise best, so its detail waits until they have failed."""
-        chosen = self.preset.model.get("encoder", {}).get("detail")
-        if chosen is not None:
+        """Whether the encoder sees all of a grid, and not only its markers, such as the agent.
+
+        Markers alone generalise best, so the rest waits until they have failed.
+        """
+        if (chosen := self._encoder.get("detail")) is not None:
             return chosen
-        return self.far_off or self.current.round >= 2
-
-    @property
-    def stage(self) -> str:
-        return str(self.current.phase)
-
-    @property
-    def round_end(self) -> int:
-        epochs = sum(epoch.round <= self.current.round for epoch in self.plan)
-        return epochs * self.preset.steps_per_epoch
+        return self.far_off or self.current.round >= min(
+            self.plan[-1].round or 1, stages.DETAIL_ROUND
+        )
 
     @property
     def dataset(self) -> Any:
         """One epoch of split batches, drawn for the phase that the run is in."""
-        dataset = epoch_dataset(self._batches, split_batch_spec(self.spec), self.steps_per_epoch)
-        return replicas.to_all(self.strategy, dataset)
+        return replicas.to_all(self.strategy, self.dataset_of(split_batch_spec(self.spec)))
 
     def build_model(self) -> NPL:
         """A new model of the preset's sizes, compiled with its optimizer."""
@@ -152,33 +163,129 @@ class Recipe(Resumable):
 
     def new_model(self, round_index: int) -> NPL:
         self.seed_weights(round_index)
-        style = style_of(self.feed.annotated, self.spec)
-        encoder = self.preset.model.get("encoder", {})
-        markers = find_markers(self._sample(self.train), self.spec, encoder.get("one_hot", False))
-        options = {**self.preset.model, "encoder": {"markers": markers, **encoder}}
-        return NPL(self.spec, self.limits, style=style, **options)
+        options = {**self.preset.model, "encoder": self._encoder}
+        return NPL(self.spec, self.limits, style=style_of(self.train, self.spec), **options)
 
     def call_counts(self) -> CallCounts:
         """The call graph of the trees that training last learned from."""
         decode, programs = Codec(self.spec).decode_actions, self.spec.programs
-        trees = self.feed.trees()
+        trees = self.feed.trees
         return count_calls((programs[t["program"]].name, decode(t["actions"])) for t in trees)
 
-    def _batches(self) -> Iterator[Any]:
-        phase, feed = self.current.phase, self.feed
-        draw = feed.single_traces if self.preset.paper_schedule else feed.batches
-        yield from draw(
-            phase, self.rng("batches", self.progress.epoch), self.preset.steps_per_epoch
-        )
+    def on_train_begin(self, logs: Any = None) -> None:
+        super().on_train_begin(logs)
+        if self.progress.limits:
+            self.model.set_limits(Limits(**self.progress.limits))
 
-    def _sample(self, examples: list[Any]) -> list[Any]:
+    def prepare(self, epoch: Epoch) -> None:
+        super().prepare(epoch)
+        model, self._detail = self.model, self.wants_detail
+        model.set_detail(self._detail)
+        decay = self.preset.weight_decay * STAGES[Phase(self.stage)].weight_decay
+        if model.optimizer.weight_decay != decay:
+            model.optimizer.weight_decay = decay
+            model.make_train_function(force=True)  # the decay is a constant in its graph
+        if epoch.parse:
+            parses = self.parse_sample(epoch.round)
+            self.use_trees({index: found.example["actions"] for index, found in parses.items()})
+
+    def parse_sample(self, round_index: int) -> dict[int, Parse]:
+        """The trees of as many training traces as a round can use, by their indices.
+
+        The annotated, the flat and the failing traces each have a budget of their own.
+        """
+        order = self.rng("trees", round_index).permutation(len(self.train))
+        sizes = np.array([len(self.train[index]["observations"]) for index in order])
+        annotated = np.array([self.train[index]["annotated"] for index in order])
+        taken, budget = np.zeros(len(order), bool), stages.PARSED_OPERATIONS * 2**round_index
+        for group in (annotated, ~annotated, np.isin(order, self.progress.failing)):
+            taken |= group & within_budget(sizes * group, budget)
+        chosen = {index: self.train[index] for index in sorted(order[taken].tolist())}
+        flat = [example for example in chosen.values() if not example["annotated"]]
+        parses = iter(parse(self.model, flat, penalty=self.preset.style_penalty))
+        return {
+            i: Parse(e, 1.0, 0.0) if e["annotated"] else next(parses) for i, e in chosen.items()
+        }
+
+    def use_trees(self, trees: Mapping[int, np.ndarray]) -> None:
+        """From now on, hardens on these actions of the training traces with these indices."""
+        self.progress.chosen, self.progress.trees = list(trees), list(trees.values())
+        self.feed = Feed(self.spec, self.train, trees)
+        whole = Limits.of(filter(is_finished, self.feed.trees))
+        needed = Limits.covering([self.model.limits, whole]).capped()
+        if not self.model.limits.holds(needed):
+            logger.info("parsed trees exceed the lattice's limits; raising them to %s", needed)
+            self.model.set_limits(needed)
+            self.progress.limits = dataclasses.asdict(needed)
+
+    def draw(self) -> Draw:
+        stage, entropy = STAGES[Phase(self.stage)], self.entropy("batches", self.progress.epoch)
+        if self.preset.paper_schedule:
+            return self.feed.single_traces(stage, entropy, self.steps_per_epoch)
+        return self.feed.batches(stage, self.model, entropy, self.steps_per_epoch)
+
+    def validate(self) -> tuple[float, dict[str, float]]:
+        scores = evaluate_examples(self.model, self.watched)
+        return scores.operations, {"val_exact": scores.exact, "val_operations": scores.operations}
+
+    def tolerance(self, best_score: float) -> float:
+        count = sum(len(example["observations"]) for example in self.watched)
+        standard_error = (best_score * (1 - best_score) / count) ** 0.5
+        return max(stages.WORSE_BY_STANDARD_ERRORS * standard_error, stages.WORSE_BY)
+
+    def keep_best(self) -> None:
+        super().keep_best()
+        self.progress.best_detail = self._detail
+
+    def restore_best(self) -> None:
+        super().restore_best()
+        self.model.set_detail(self.progress.best_detail)
+
+    def has_learned(self) -> bool:
+        self._replay_all()
+        if self.progress.failing and self.progress.epoch < len(self.plan):
+            logger.info("%d traces still fail; training goes on", len(self.progress.failing))
+        return not self.progress.failing
+
+    def conclude(self) -> None:
+        super().conclude()
+        report = self.report if self.report and self.progress.finished else self._replay_all()
+        calls = [[*edge, count] for edge, count in self.call_counts().items()]
+        self.model.noisy = report.verdict == Verdict.APPROXIMATE
+        self.model.assessment = report.assessment({**self.data_settings, "calls": calls})
+        self.model.warn_if_unreliable()
+
+    def _replay_all(self) -> Report:
+        """Replays every trace with the best weights, which stay in the model."""
+        self.restore_best()
+        outcomes = replay_outcomes(self.model, self.train)
+        self.progress.failing = [i for i, outcome in enumerate(outcomes) if not outcome.right]
+        self.report = Report.of(
+            Scores.of(outcomes),
+            evaluate_examples(self.model, self.validation) if self.validation else None,
+            self.steps_done,
+            may_be_noisy=self.may_be_noisy and self.plan[self.progress.epoch - 1].round > 0,
+        )
+        return self.report
+
+    def _sample(self, examples: list[Example]) -> list[Example]:
         order = self.rng("watched", 0).permutation(len(examples))
         sizes = np.array([len(examples[index]["observations"]) for index in order])
-        return [examples[i] for i in order[within_budget(sizes, _WATCHED_OPERATIONS)]]
+        return [examples[i] for i in order[within_budget(sizes, stages.VALIDATED_OPERATIONS)]]
 
     def _fingerprint(self) -> str:
-        digest = hashlib.sha256(repr((self.spec, self.seed, self.preset, self.limits)).encode())
+        settings = _hashed(self.spec), self.seed, self.preset, self.limits
+        digest = hashlib.sha256(repr(settings).encode())
         for example in (*self.train, *self.validation):
             for key in ("observations", "actions", "program", "annotated"):
                 digest.update(np.asarray(example[key]).tobytes())
         return digest.hexdigest()
+
+
+def _hashed(value: Any) -> Any:
+    """A Spec, or a part of one, as named tuples of its `_HASHED` attributes."""
+    kind = type(value).__name__
+    if kind in _HASHED:
+        parts = {name: _hashed(getattr(value, name)) for name in _HASHED[kind].split()}
+        return collections.namedtuple(kind, parts)(**parts)
+    return tuple(map(_hashed, value)) if isinstance(value, tuple) else value

@@ -2,16 +2,17 @@
 
 import dataclasses
 import enum
+from collections.abc import Mapping
+from typing import Any
 
+from npl_tf.traces.assessment import Assessment
 from npl_tf.traces.outcomes import Scores
-
-# The share of unseen operations that a model of noisy demonstrations must get right.
-_APPROXIMATE = 0.8
+from npl_tf.training.stages import APPROXIMATE, MEMORY_LEARNED
 
 
 class Verdict(enum.StrEnum):
     LEARNED = "learned"  # every training trace replays exactly
-    APPROXIMATE = "approximate"  # more rounds could not make them, but most operations are right
+    APPROXIMATE = "approximate"  # not even after a restart, but most operations are right
     NOT_LEARNED = "not learned"
 
 
@@ -32,7 +33,7 @@ class Report:
         if train.exact == 1 and train.tree in (1, None):
             verdict = Verdict.LEARNED
         elif (
-            may_be_noisy and min(train.operations, (validation or train).operations) >= _APPROXIMATE
+            may_be_noisy and min(train.operations, (validation or train).operations) >= APPROXIMATE
         ):
             verdict = Verdict.APPROXIMATE
         return cls(verdict, train, validation, steps)
@@ -51,6 +52,29 @@ class Report:
             return f"the model fails on some validation traces ({self.validation}); add more traces"
         return None
 
+    def assessment(self, data: Mapping[str, Any]) -> Assessment:
+        """What the model stores of this, and of its `data`."""
+        scores = {split: dataclasses.asdict(self)[split] for split in ("train", "validation")}
+        verdict, warning = str(self.verdict), self.warning
+        return Assessment(
+            verdict=verdict, warning=warning, scores=scores, steps=self.steps, data=data
+        )
+
     def __str__(self) -> str:
         lines = [f"{self.verdict} after {self.steps:,} steps", f"training: {self.train}"]
         return "\n".join(lines + [f"validation: {self.validation}"] * bool(self.validation))
+
+
+def memory_assessment(
+    scores: Mapping[str, float], steps: int, task: Mapping[str, Any] | None, held_out: bool = True
+) -> Assessment:
+    """Of a memory model, whose `scores` are on its training examples unless `held_out`."""
+    split, learned = "validation" if held_out else "train", scores["solved"] >= MEMORY_LEARNED
+    failure = f"the model did not learn its task: it solves only {scores['solved']:.1%} of {split} examples"
+    return Assessment(
+        verdict=str(Verdict.LEARNED if learned else Verdict.NOT_LEARNED),
+        warning=None if learned else failure,
+        scores={split: scores},
+        steps=steps,
+        data={"task": task},
+    )

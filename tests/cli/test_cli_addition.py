@@ -82,9 +82,9 @@ def test_a_model_of_a_later_format_says_so(addition_run, tmp_path):
     ):
         for name in source.namelist():
             target.writestr(
-                name, source.read(name).replace(b'"format_version": 1', b'"format_version": 2')
+                name, source.read(name).replace(b'"format_version": 2', b'"format_version": 3')
             )
-    assert_error(npl("run", tmp_path, 1, 2), "format version 2", "upgrade")
+    assert_error(npl("run", tmp_path, 1, 2), "format version 3", "upgrade")
 
 
 def test_training_never_overwrites_unasked(addition_run):

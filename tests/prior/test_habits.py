@@ -1,12 +1,15 @@
 """The style that depends on the arguments of calls, and the parser that keeps to it."""
 
+import json
+
 import numpy as np
 from helpers import SPEC
 
 import npl_tf
 from npl_tf import RETURN, Codec, Limits, Trace, call, op
-from npl_tf.prior.style import habits_in, style_of
-from npl_tf.training.presets import Phase
+from npl_tf.prior.habits import Habit
+from npl_tf.prior.style import Bigram, Style, style_of
+from npl_tf.training.stages import Phase
 
 
 def example(*moves):
@@ -36,8 +39,17 @@ def test_the_order_of_calls_tells_their_arguments():
 
 
 def test_a_constant_or_unconfirmed_choice_is_no_habit():
-    assert habits_in(style_of([example(("l", "u"), ("r", "v"))], SPEC)) == []
-    assert habits_in(style_of([example(("l", "u"))] * 5, SPEC)) == []
+    assert style_of([example(("l", "u"), ("r", "v"))], SPEC).habits == ()
+    assert style_of([example(("l", "u"))] * 5, SPEC).habits == ()
+
+
+def test_a_style_survives_json_and_is_read_from_the_rows_of_format_1():
+    style = style_of([example(("r", a), ("l", b)) for a, b in ("uv", "vu", "ww")], SPEC)
+    assert style.habits
+    assert Style.of(json.loads(json.dumps(style.get_config()))) == style
+    assert Style.of([[0, 0, 4], [0, 0, 0, 0, 2, 1, 1, 0, 2, 1, 0, 1]]) == Style(
+        (Bigram(0, 0, 4),), (Habit((0, 0, 0, 0), (2, 1, 1, 0), kind=2, name=1, slot=0, value=1),)
+    )
 
 
 def test_hardening_settles_only_where_calls_can_hide():

@@ -6,40 +6,23 @@ import logging
 import keras
 import numpy as np
 import pytest
-from helpers import SPEC, assert_error, fit, npl, random_example, write_lines
-
-import npl_tf
-from npl_tf import DEFAULT, PAPER, InputError, Recipe
-from npl_tf.traces.records import from_record
-from npl_tf.traces.trace import OP, PAD, POP
-from npl_tf.training import Verdict
-from npl_tf.training.pools import LATTICE_PREFIX, CallPool, FlatPool
-
-QUICK = dataclasses.replace(
-    DEFAULT,
-    model={"encoder": {"units": 16}, "controller": {"units": 16}},
-    warm_up_steps=20,
-    lattice_steps=20,
-    harden_steps=60,
-    steps_per_epoch=20,
+from helpers import (
+    QUICK,
+    SPEC,
+    assert_error,
+    countdown,
+    data_of,
+    fit,
+    npl,
+    random_example,
+    write_lines,
 )
 
-
-def countdown(n, annotated, wrong=()):
-    """MAIN calls STEP, which ticks once, until nothing is left."""
-    steps = []
-    for left in range(n, 0, -1):
-        tick = {"obs": {"left": left}, "op": "TOCK" if left in wrong else "TICK"}
-        around = (
-            {"obs": {"left": left}, "call": "STEP"},
-            {"obs": {"left": left - 1}, "return": True},
-        )
-        steps += [around[0], tick, around[1]] if annotated else [tick]
-    return {"steps": [*steps, {"obs": {"left": 0}, "return": True}]}
-
-
-def data_of(*records):
-    return npl_tf.prepare(list(map(from_record, records)))
+from npl_tf import PAPER, InputError, Recipe
+from npl_tf.traces.trace import OP, PAD, POP
+from npl_tf.training import Verdict
+from npl_tf.training.pools import CallPool, FlatPool
+from npl_tf.training.stages import LATTICE_PREFIX
 
 
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path):

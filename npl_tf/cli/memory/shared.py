@@ -1,7 +1,6 @@
 """What the memory models' commands share."""
 
 import argparse
-import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +35,7 @@ def add_problem_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seed", type=common.at_least(0), default=0, metavar="N", help="which draw of problems"
     )
-    parser.add_argument("--task", choices=TASK_NAMES, help="if the model has no run folder")
+    parser.add_argument("--task", choices=TASK_NAMES, help="in place of the one that it trained on")
 
 
 def level_changes(options: argparse.Namespace) -> dict[str, int]:
@@ -47,12 +46,6 @@ def new_task(name: str, **settings: Any) -> Any:
     from npl_tf.memory import TASKS
 
     return TASKS[name](**settings)
-
-
-def describe_task(task: Any) -> dict[str, Any] | None:
-    """For a run's record. A file's questions have no settings from which to draw more."""
-    is_generated = dataclasses.is_dataclass(task)
-    return {"name": task.name, **dataclasses.asdict(task)} if is_generated else None
 
 
 def open_model(path: str, memory_rows: int | None = None) -> tuple[Any, dict[str, Any]]:
@@ -70,7 +63,7 @@ def task_and_level(
     options: argparse.Namespace, record: Mapping[str, Any]
 ) -> tuple["MemoryTask", "Level"]:
     """Of the new problems that the options ask for."""
-    described = record.get("task")
+    described = record.get("settings", {}).get("task")
     if options.task and (not described or described["name"] != options.task):
         described = {"name": options.task}
     if not described:

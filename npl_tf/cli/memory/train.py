@@ -42,26 +42,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
-    folder = RunFolder(options.out)
-    if not options.overwrite:
-        folder.require_free()
-    sizes = _sizes(options)
-    from npl_tf.memory.recipe import LEARNED, MemoryRecipe
+    folder, sizes = RunFolder(options.out), _sizes(options)
+    with fitting.claiming(folder, options.overwrite):
+        _train(options, folder, sizes)
+
+
+def _train(options: argparse.Namespace, folder: RunFolder, sizes: dict[str, Any]) -> None:
+    from npl_tf.memory.recipe import MemoryRecipe
 
     task = _task(options)
     training = _training(options, task, sizes)
     recipe = MemoryRecipe(task, training, seed=options.seed, checkpoint=folder.checkpoint)
-    model = recipe.build_model()
-    hops = f" and {model.hops} hops" if options.task == "qa" else ""  # type: ignore[attr-defined]
+    model: Any = recipe.build_model()
+    hops = f" and {model.hops} hops" if options.task == "qa" else ""
     common.say(f"training a {type(model).__name__} with {model.count_params():,} weights{hops}")
     fitting.fit(model, recipe, folder, "solved")
-    scores = recipe.validation
-    verdict = "learned" if scores["solved"] >= LEARNED else "not learned"
-    facts: dict[str, Any] = {"task": shared.describe_task(task), "curriculum": training.curriculum}
+    scores, verdict = recipe.validation, model.assessment.verdict
+    facts: dict[str, Any] = {"task": task.get_config(), "curriculum": training.curriculum}
     facts |= {"verdict": verdict, "steps": recipe.steps_done, "validation": scores}
     fitting.save(model, recipe, options, facts)
-    if verdict != "learned":
-        common.say(f"warning: the model solves only {scores['solved']:.1%} of validation examples")
     print(
         f"{verdict} after {recipe.steps_done:,} steps\nvalidation: {scores['solved']:.1%} solved, "
         f"{scores['accuracy']:.2%} of {model.PARTS} right\nmodel: {folder.model}"

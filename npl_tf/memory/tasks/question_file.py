@@ -33,6 +33,7 @@ class QuestionFile(MemoryTask):
         held = set(map(id, self._stories[_HELD_OUT - 1 :: _HELD_OUT][:_MOST_HELD_OUT]))
         self._train = [q for q in self._questions if id(q.story) not in held]
         self._validation = [q for q in self._questions if id(q.story) in held] or self._train
+        self.holds_out = self._validation is not self._train
         self.hops = max(len(question.supports) for question in self._questions)
         # So that each training question comes up about 30 times at least.
         steps = max(QA_TRAINING.steps, 30 * len(self._train) // QA_TRAINING.batch_size)

@@ -46,6 +46,7 @@ class MemoryTask(abc.ABC):
         RANGES: The settings that make up a level, each with its least and its greatest value.
         TRAINING: The default budget.
         PAPER: The settings that differ in the model's paper, and `PAPER_MODEL` its model's sizes.
+        holds_out: False if its validation examples are its training examples.
     """
 
     name: ClassVar[str]
@@ -53,6 +54,7 @@ class MemoryTask(abc.ABC):
     TRAINING: ClassVar[Training]
     PAPER: ClassVar[Mapping[str, Any]] = {}
     PAPER_MODEL: ClassVar[Mapping[str, Any]] = {}
+    holds_out = True
 
     def __post_init__(self) -> None:
         self.level()
@@ -74,6 +76,11 @@ class MemoryTask(abc.ABC):
     @property
     def first_level(self) -> Level:
         return tuple(least for least, _ in self.RANGES.values())
+
+    def get_config(self) -> dict[str, Any] | None:
+        """Its name and settings. None for a file's questions, of which no more can be drawn."""
+        is_generated = dataclasses.is_dataclass(self)
+        return {"name": self.name, **dataclasses.asdict(self)} if is_generated else None  # type: ignore
 
     def level(self, **changes: int) -> Level:
         """The level that training aims at, or one that differs from it."""

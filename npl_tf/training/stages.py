@@ -1,0 +1,89 @@
+"""The stages of a training run, and the numbers that decide its course.
+
+A run is a list of epochs, grouped in rounds. The numbers that a user may change are in a `Preset`
+or, for a memory model, a `Training`. docs/training.md gives the reasons for these.
+"""
+
+import enum
+from typing import NamedTuple
+
+
+class Phase(enum.StrEnum):
+    WARM_UP = "warm-up"  # the annotated traces alone
+    LATTICE = "lattice"  # those, and the likelihood of the flat traces
+    HARDEN = "harden"  # hard EM: parse the flat traces, and learn from their trees
+    SETTLE = "settle"  # the same with frequent parses, so that a few wrong trees are outvoted
+    SMOOTH = "smooth"  # the same with strong regularisation, for noisy demonstrations
+    ALTERNATE = "alternate"  # the paper's: one trace a step, of either kind
+
+
+class Stage(NamedTuple):
+    """How a phase trains. Its numbers multiply the preset's."""
+
+    learning_rate: float = 1.0
+    state_noise: float = 1.0
+    weight_decay: float = 1.0
+    flat: bool = False  # whether it learns from flat traces as they are
+    parsed: bool = False  # whether it learns from their parsed trees
+    prioritised: bool = False  # whether it favours calls that are rare or have a high loss
+
+
+STAGES = {
+    Phase.WARM_UP: Stage(learning_rate=0.5),
+    Phase.LATTICE: Stage(learning_rate=0.5, flat=True),
+    Phase.HARDEN: Stage(parsed=True, prioritised=True),
+    # More noise than this, and the LSTM could no longer count.
+    Phase.SETTLE: Stage(state_noise=2.0, parsed=True),
+    Phase.SMOOTH: Stage(learning_rate=0.5, state_noise=4.0, weight_decay=4.0, parsed=True),
+    Phase.ALTERNATE: Stage(flat=True),
+}
+
+# When the flat traces are parsed, in percent of a round's hardening. Settling ends at its last.
+PARSES = (0, 20)
+SETTLING_PARSES = (0, 5, 10, 20, 30)
+LATER_HARDENING = 2  # how many times longer than the first round a later one hardens
+PAPER_DECAY, PAPER_DECAY_STEPS = 0.95, 10_000
+LEAST_EPOCHS = 24  # of a shortened round
+
+ACTIONS_PER_BATCH = 512
+TRACES_PER_BATCH = 16
+LATTICE_PREFIX = 256  # the lattice sees a trace as if it were cut off after so many steps
+PARSED_OPERATIONS = 2**16  # about what the first round hardens on; each later one doubles it
+VALIDATED_OPERATIONS = 2**15  # about the most that are replayed after each epoch
+
+# New weights are worse than the best if their share of right operations is lower by both of these.
+WORSE_BY, WORSE_BY_STANDARD_ERRORS = 0.002, 2
+FAR_OFF = 0.1  # a round that leaves more of the training traces wrong is not merely unlucky
+DETAIL_ROUND = 2  # counted from 0: from this round on, the encoder always sees all of a grid
+APPROXIMATE = 0.8  # the share of operations that a model of noisy demonstrations must get right
+
+# The memory models.
+MEMORY_STEPS_PER_EPOCH, MEMORY_LEAST_EPOCHS = 100, 10
+MEMORY_VALIDATION_COUNT = 256
+MEMORY_LEARNED = 0.95  # the share of validation examples to solve for the verdict "learned"
+MEMORY_NO_RESTART = 0.99  # and the share beyond which no further round is tried
+
+
+class Epoch(NamedTuple):
+    round: int
+    learning_rate: float
+    phase: Phase | None = None  # only an NPL model's training has phases
+    restart: bool = False  # new weights first
+    parse: bool = False  # parse the flat traces first
+    check: bool = False  # it ends a round, after which the run stops if it has learned
+
+
+def falling_rates(first: float, count: int) -> list[float]:
+    """A rate for each epoch, which falls to zero over the second half."""
+    return [first * min(1, (2 * (count - epoch) - 1) / count) for epoch in range(count)]
+
+
+def as_round(epochs: list[Epoch], restart: bool) -> list[Epoch]:
+    epochs = [epochs[0]._replace(restart=restart), *epochs[1:]]
+    return [*epochs[:-1], epochs[-1]._replace(check=True)]
+
+
+def plain_plan(learning_rate: float, epochs: int, rounds: int = 1) -> list[Epoch]:
+    """Rounds of so many epochs, each from new weights and with a falling rate."""
+    rates = falling_rates(learning_rate, epochs)
+    return [e for i in range(rounds) for e in as_round([Epoch(i, r) for r in rates], i > 0)]
