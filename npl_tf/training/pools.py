@@ -102,7 +102,7 @@ class CallPool:
 
     @functools.cached_property
     def rarities(self) -> np.ndarray:
-        """Each call's weight, with mean 1. The more calls have the same actions, the lower it is."""
+        """Each call's weight, of mean 1. The more calls have the same actions, the lower it is."""
         actions = self._steps["actions"]
         ends = self._starts + self._lengths
         keys = [actions[start:end].tobytes() for start, end in zip(self._starts, ends, strict=True)]

@@ -70,10 +70,10 @@ def memory_assessment(
 ) -> Assessment:
     """Of a memory model, whose `scores` are on its training examples unless `held_out`."""
     split, learned = "validation" if held_out else "train", scores["solved"] >= MEMORY_LEARNED
-    failure = f"the model did not learn its task: it solves only {scores['solved']:.1%} of {split} examples"
+    solves = f"it solves only {scores['solved']:.1%} of {split} examples"
     return Assessment(
         verdict=str(Verdict.LEARNED if learned else Verdict.NOT_LEARNED),
-        warning=None if learned else failure,
+        warning=None if learned else f"the model did not learn its task: {solves}",
         scores={split: scores},
         steps=steps,
         data={"task": task},
