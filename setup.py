@@ -19,6 +19,7 @@ setup(
     package_data={"npl_tf": ["py.typed", "*.pyi"]},
     install_requires=[
         "absl-py>=2.1",
+        "filelock>=3.12",
         "importlib_resources",  # tensorflow-datasets needs it, and does not say so
         "keras>=3.16,<4",
         "lazy_loader>=0.4",

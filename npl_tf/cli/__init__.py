@@ -15,6 +15,7 @@ import npl_tf
 from npl_tf.cli import check, data, evaluate, export, memory, parse, reproduce, run, show, train
 from npl_tf.cli.common import add_commands, say
 from npl_tf.cli.environment import configure_tensorflow
+from npl_tf.cli.overwriting import require_nothing_lost
 from npl_tf.errors import InputError, TrainingError
 
 _COMMANDS = {
@@ -41,7 +42,7 @@ class _Parser(argparse_flags.ArgumentParser):
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+        say("warning: " * (record.levelno >= logging.WARNING) + record.getMessage())
 
 
 def _parse_flags(argv: list[str]) -> argparse.Namespace:
@@ -62,6 +63,7 @@ def _run(options: argparse.Namespace) -> int:
     logger.handlers, logger.propagate = [_Messages()], False
     logger.setLevel(logging.INFO)
     try:
+        require_nothing_lost(vars(options))
         return options.main(options) or 0
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

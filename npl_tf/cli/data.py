@@ -10,6 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("task", metavar="TASK", help=tasks.TASK_HELP)
     add("--out", metavar="FILE", help="write here, not to stdout; .gz compresses")
+    add("--overwrite", action="store_true", help="replace FILE if it exists")
     common.add_data_arguments(parser)
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--split", choices=["train", "validation", "test"], default="train")

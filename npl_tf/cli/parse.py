@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="DIR", help=common.MODEL_HELP)
     add("file", metavar="FILE", help="the traces to parse")
     add("--out", metavar="FILE", help="write the traces here, not to stdout")
+    add("--overwrite", action="store_true", help="replace that file if it exists")
     add("--reparse", action="store_true", help="replace the trees of annotated traces too")
     add(
         "--least-sure",
@@ -29,7 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
-    common.require_other_file(options.out, options.file)
     model, _ = common.open_model(options.model)
     flat: collections.deque[bool] = collections.deque()
     doubts: list[tuple[float, str]] = []

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("first", metavar="DIR|FILE", help="a run folder alone gives the call graph that it learned")
+    add("first", metavar="DIR|FILE", help="a model alone gives the call graph that it learned")
     add("file", nargs="?", metavar="FILE", help="traces, of which DIR's model parses the flat ones")
     add("--out", required=True, metavar="PICTURE", help="a .png or .svg file")
     which = parser.add_mutually_exclusive_group()
@@ -33,7 +33,8 @@ def main(options: argparse.Namespace) -> None:
     from npl_tf.traces.calls import count_calls
     from npl_tf.traces.records import tree_of
 
-    if options.file is None and Path(options.first).is_dir():
+    is_model = Path(options.first).is_dir() or options.first.endswith(".keras")
+    if options.file is None and is_model:
         edges = RunFolder(options.first).read_record().get("calls")
         if edges is None or options.id is not None or options.index is not None:
             raise InputError(f"give a file of traces to draw: npl show {options.first} FILE")

@@ -1,6 +1,7 @@
 """Evaluates and annotates a user's traces, as a stream of any length."""
 
 import dataclasses
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -48,7 +49,12 @@ def evaluate_traces(model: NPL, traces: Iterable[Trace], *, max_divergences: int
             outcomes.append(Outcome(False, tree, 0, len(trace.operations)))
             continue
         example, run = result
-        outcomes.append(compare(run, example["actions"], trace.annotated))
+        run = codec.settle(run, example)
+        expected = example["actions"].copy()
+        if example["trace"] is not trace:  # no run may match a number that only stands in
+            stand_ins = map(operator.is_not, example["trace"].actions, trace.actions)
+            expected[list(stand_ins), 2:] = -1
+        outcomes.append(compare(run, expected, trace.annotated))
         if not outcomes[-1].right and len(divergences) < max_divergences:
             divergences.append(_divergence(codec, trace, run, outcomes[-1]))
     return Evaluation(Scores.of(outcomes), divergences, unreadable)
@@ -59,7 +65,7 @@ def annotate(model: NPL, traces: Iterable[Trace], *, reparse: bool = False) -> I
 
     An annotated trace keeps its tree unless `reparse` is set. A cut-off trace stays flat, since
     an annotated one must return, and gets its tree as `open_tree`. A trace that the model cannot
-    read comes back with an `error`.
+    read comes back with an `error`. A call's argument that the model cannot name is None.
     """
     codec = Codec(model.spec)
 
@@ -76,7 +82,9 @@ def annotate(model: NPL, traces: Iterable[Trace], *, reparse: bool = False) -> I
             extras["error"] = str(found)
         else:
             extras["confidence"] = found.confidence
-            actions = codec.decode_actions(found.example["actions"])
+            tree = codec.decode_actions(found.example["actions"], trace.observations)
+            operations = iter(trace.operations)
+            actions = [next(operations) if action.kind == OP else action for action in tree]
             if trace.finished:
                 trace = dataclasses.replace(trace, actions=actions, annotated=True)
             else:
@@ -88,12 +96,14 @@ def _process(
     model: NPL, traces: Iterable[Trace], function: Callable[[list[Example]], Sequence[T]]
 ) -> Iterator[tuple[Trace, T | InputError]]:
     """Pairs each trace with `function`'s result for it, or with why it cannot be encoded."""
+    model.warn_if_unreliable()
     codec = Codec(model.spec)
     for chunk in _chunks(traces, model.spec.fewer_if_wide(_STEPS_PER_CHUNK)):
         examples, errors = [], {}
         for index, trace in enumerate(chunk):
             try:
-                examples.append(codec.encode(trace))
+                readable = codec.approximate(trace)
+                examples.append({**codec.encode(readable), "trace": readable})
             except InputError as error:
                 errors[index] = error
         results = iter(function(examples))
@@ -115,7 +125,8 @@ def _chunks(traces: Iterable[Trace], num_steps: int) -> Iterator[list[Trace]]:
 
 def _divergence(codec: Codec, trace: Trace, run: Run, outcome: Outcome) -> str:
     """Names the first wrong operation or, if those are right, the first wrong call or return."""
-    wanted, done = list(enumerate(trace.actions, 1)), codec.decode_actions(run.actions)
+    wanted = list(enumerate(trace.actions, 1))
+    done = codec.decode_actions(run.actions, trace.observations)
     if not outcome.exact:
         wanted = [(step, a) for step, a in wanted if a.kind == OP or step == len(trace.actions)]
         done = [a for a in done if a.kind == OP] + done[-1:] * (run.status == Status.DONE)

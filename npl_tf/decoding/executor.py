@@ -1,7 +1,8 @@
 """Acts in worlds that live outside the graph: an observation in, the next operation out."""
 
 import functools
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,13 @@ from npl_tf.errors import InputError
 from npl_tf.layers.stack_cell import Stack, new_stack
 from npl_tf.model.npl import NPL
 from npl_tf.tasks.task import World
-from npl_tf.traces.codec import Codec
+from npl_tf.traces.cells import plain
+from npl_tf.traces.codec import Codec, resolve
 from npl_tf.traces.limits import MAX_DEPTH
 from npl_tf.traces.outcomes import Status
 from npl_tf.traces.trace import OP, POP, PUSH, Action, Observation, call
+
+logger = logging.getLogger("npl_tf")
 
 _STEPS_PER_CALL = 16
 _FIRST_DEPTH = 8
@@ -29,6 +33,7 @@ class Executor:
     Attributes:
         calls: For each world, the calls that are open, the top-level program first.
         status: For each world, None while it runs, and then how it ended.
+        errors: For each world, why its last observation was refused, or None.
 
     Args:
         model: A trained model.
@@ -53,6 +58,7 @@ class Executor:
     ) -> None:
         if num_worlds < 1 or max_depth < 1:
             raise InputError(f"need a world and a frame at least, got {num_worlds}, {max_depth}")
+        model.warn_if_unreliable()
         self._codec = Codec(model.spec)
         self._sample_repeats = model.noisy if sample_repeats is None else sample_repeats
         self._rng = np.random.default_rng(seed)
@@ -62,6 +68,7 @@ class Executor:
         self._programs = tf.fill([num_worlds], self._codec.encode_program(self._program.name))
         self.calls: list[list[Action]] = [[] for _ in range(num_worlds)]
         self.status: list[Status | None] = [None] * num_worlds
+        self.errors: list[str | None] = [None] * num_worlds
         self._fresh = new_stack(model.controller.bind(), self._programs, 1)
         self._stack = list(self._fresh)
         self._decode = functools.lru_cache(_REMEMBERED_ACTIONS)(self._codec.decode_action)
@@ -77,17 +84,39 @@ class Executor:
         chosen[slice(None) if worlds is None else list(worlds)] = True
         for world in np.flatnonzero(chosen):
             self.calls[world], self.status[world] = [self._program], None
+            self.errors[world] = None
             self._seen[world].clear()
         top, callers, depth = self._stack
         top = tf.where(chosen[:, None], self._fresh.top, top)
         self._stack = [top, callers, tf.where(chosen, self._fresh.depth, depth)]
 
     def step(self, observation: Observation) -> Action | None:
-        """The next operation in the one world, or None when its run has ended."""
-        return self.step_all([observation])[0]
+        """The next operation in the one world, or None when its run has ended.
+
+        A bad observation raises `InputError`, and leaves the run as it was.
+        """
+        waiting, rows, errors = self._read([observation])
+        if errors:
+            raise errors[0]
+        return self._advance([observation], waiting, rows)[0]
 
     def step_all(self, observations: Sequence[Observation | None]) -> list[Action | None]:
-        """The next operation in each world. One that has ended, or is given None, gets None."""
+        """The next operation in each world. One that has ended, or is given None, gets None.
+
+        So does a world with a bad observation: `errors` says why, and its run stays as it was.
+        """
+        waiting, rows, errors = self._read(observations)
+        for world, error in errors.items():
+            logger.warning("world %d did not act: %s", world, error)
+        return self._advance(observations, waiting, rows)
+
+    def _read(
+        self, observations: Sequence[Any]
+    ) -> tuple[list[int], np.ndarray, dict[int, InputError]]:
+        """The worlds that are to act, their encoded observations, and the others' errors."""
+        if isinstance(observations, Mapping) or not hasattr(observations, "__len__"):
+            kind = type(observations).__name__
+            raise InputError(f"expected a list with one observation a world, got a {kind}")
         if len(observations) != len(self.calls):
             raise InputError(f"expected {len(self.calls)} observations, got {len(observations)}")
         waiting = [
@@ -95,9 +124,27 @@ class Executor:
             for world, seen in enumerate(observations)
             if seen is not None and self.status[world] is None
         ]
+        encode = self._codec.encode_observations
+        errors: dict[int, InputError] = {}
+        for world in waiting:
+            self.errors[world] = None
+        try:
+            return waiting, encode([observations[world] for world in waiting]), errors
+        except InputError:
+            for world in waiting:
+                try:
+                    encode([observations[world]])
+                except InputError as error:
+                    errors[world], self.errors[world] = error, str(error)
+        waiting = [world for world in waiting if world not in errors]
+        return waiting, encode([observations[world] for world in waiting]), errors
+
+    def _advance(
+        self, observations: Sequence[Any], waiting: list[int], rows: np.ndarray
+    ) -> list[Action | None]:
+        """Runs each waiting world up to its next operation."""
         request = np.zeros(self._request_shape, np.float32)
         if waiting:
-            rows = self._codec.encode_observations([observations[w] or {} for w in waiting])
             chosen = waiting if len(waiting) < len(request) else slice(None)
             request[chosen, 0], request[chosen, 1 : 1 + rows.shape[1]] = 1, rows
             if self._sample_repeats:
@@ -110,7 +157,7 @@ class Executor:
             taken, *self._stack = self._call(tf.constant(request), *self._stack, *self._weights)
             actions, before, waiting = np.asarray(taken).tolist(), waiting, []
             for world in before:
-                operations[world] = self._follow(world, actions[world])
+                operations[world] = self._follow(world, actions[world], observations[world])
                 if operations[world] is None and self.status[world] is None:
                     waiting.append(world)
                 else:
@@ -130,16 +177,21 @@ class Executor:
                 noise[world, columns] = self._rng.gumbel(size=columns.stop - columns.start)
             self._seen[world].add(key)
 
-    def _follow(self, world: int, actions: list[list[int]]) -> Action | None:
-        """Mirrors a world's calls and returns, and gives its operation if it has reached one."""
+    def _follow(self, world: int, actions: list[list[int]], seen: Observation) -> Action | None:
+        """Applies a world's actions to `calls`, and gives its operation if it has reached one."""
         calls = self.calls[world]
         for row in actions:
-            if row[0] == OP:
-                return self._decode(*row)
-            if row[0] == PUSH:
-                calls.append(self._decode(*row))
-            elif row[0] == POP:
+            if row[0] == POP:
                 calls.pop()
+            elif row[0] in (OP, PUSH):
+                action: Action | None = self._decode(*row)
+                if action and action.args and self._codec.spec.has_open_slots:
+                    action = resolve(action, plain(seen))
+                if action is None:
+                    self.status[world] = Status.UNKNOWN_ARGUMENT
+                if action is None or action.kind == OP:
+                    return action
+                calls.append(action)
         if not 0 < len(calls) <= self._max_depth:
             self.status[world] = Status.STACK_OVERFLOW if calls else Status.DONE
         return None

@@ -1,20 +1,20 @@
-"""Reads users' text files, a line at a time."""
+"""Reads and writes users' text files, a line at a time."""
 
 import gzip
 import itertools
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
 
 from npl_tf.errors import InputError
+from npl_tf.files.writing import replacing
 
 
 def read_lines(path: Path, max_bytes: int) -> Iterator[tuple[str, str]]:
     """Where each line is, for messages, and its stripped text. Blank lines are left out."""
     source = str(path)
     try:
-        with open_bytes(path, "rb") as stream:
+        with gzip.open(path) if _is_gzip(path) else path.open("rb") as stream:
             for number in itertools.count(1):
                 source = f"{path}, line {number}"
                 if not (line := stream.readline(max_bytes + 1)):
@@ -34,7 +34,15 @@ def read_lines(path: Path, max_bytes: int) -> Iterator[tuple[str, str]]:
         raise InputError(f"{source}: cannot be read: {cause}") from error
 
 
-def open_bytes(path: Path, mode: str) -> IO[bytes]:
-    """Through gzip, if the name ends in `.gz`."""
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, mode)
+def write_lines(path: str | Path, lines: Iterable[bytes]) -> None:
+    """Writes the file whole or not at all."""
+    with replacing(path) as temporary, temporary.open("wb") as stream:
+        if _is_gzip(Path(path)):
+            with gzip.GzipFile(Path(path).name, "wb", fileobj=stream) as zipped:
+                zipped.writelines(lines)
+        else:
+            stream.writelines(lines)
+
+
+def _is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"

@@ -36,7 +36,7 @@ class Features:
         rules = {key: np.ascontiguousarray(self._rules[key]) for key in _RULE.fields or ()}
         cells = tf.gather(observations, rules["column"], axis=1)
         scaled = (cells - rules["centre"]) / rules["scale"]
-        # Every flag has a value of NaN, and is 0 unless its cell is absent.
+        # A flag for absence has a `value` of NaN, which no cell equals, so it is 0 until the end.
         features = tf.zeros([], cells.dtype)
         if np.isfinite(rules["value"]).any():
             features = tf.cast(tf.round(scaled) == rules["value"], cells.dtype)
@@ -47,7 +47,10 @@ class Features:
 
 
 def features_of(spec: Spec, one_hot: bool) -> list[Features]:
-    """Those of all values and vectors, then `[height, width, channel]` for each size of grid."""
+    """The features of all scalars and vectors, then those of each size of grid.
+
+    A grid's are `[height, width, channel]`.
+    """
     groups: dict[tuple[int, ...], list[np.ndarray]] = {(): [np.zeros(0, _RULE)]}
     for field, columns in spec.columns:
         rules = np.tile(_rules(field, one_hot), (field.size, 1))
@@ -58,7 +61,10 @@ def features_of(spec: Spec, one_hot: bool) -> list[Features]:
 
 
 def find_markers(examples: Any, spec: Spec, one_hot: bool = False) -> list[list[int]]:
-    """For each size of grid, the channels that mostly mark one place, and never several."""
+    """For each size of grid, its markers: channels such as an agent's position.
+
+    A marker is set in one cell of most observations, and never in several cells.
+    """
     markers = []
     for planes in features_of(spec, one_hot)[1:]:
         rows = np.concatenate([example["observations"] for example in as_examples(examples)])
@@ -72,13 +78,14 @@ def find_markers(examples: Any, spec: Spec, one_hot: bool = False) -> list[list[
 
 
 def _rules(field: Field, one_hot: bool) -> np.ndarray:
-    """One cell's features, the last of which is its flag."""
+    """The rules for one cell's features. The last feature says whether the cell is absent."""
+    low, high = field.low - field.origin, field.high - field.origin
     if field.categories or one_hot:
-        count = len(field.categories) or round(field.high - field.low) + 1
-        first = 0 if field.categories else field.low
+        count = len(field.categories) or round(high - low) + 1
+        first = 0 if field.categories else low
         rules = [(0, first, 1.0, False, float(value), 0.0) for value in range(count)]
     else:
-        centre, half = field.high / 2 + field.low / 2, field.high / 2 - field.low / 2 or 1.0
-        # An absent amount mostly acts as none, so it reads as 0, or as near to 0 as is in scale.
+        centre, half = high / 2 + low / 2, high / 2 - low / 2 or 1.0
+        # An absent quantity reads as 0 would, but no further than 2 from the scaled centre.
         rules = [(0, centre, half, True, np.nan, min(max(-centre / half, -2.0), 2.0))]
     return np.array([*rules, (0, 0.0, 1.0, False, np.nan, 1.0)], _RULE)

@@ -1,8 +1,9 @@
 """Reads one field of many observations at once, and finds the step at fault when that fails."""
 
 import itertools
+import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import NoneType
 from typing import Any, TypeVar
 
@@ -12,8 +13,31 @@ from npl_tf.errors import InputError
 from npl_tf.traces.trace import OP, Observation, Trace
 
 NUMBERS = {int, float}
+LARGEST = 3.4e38  # in float32
+
+_SCALARS = {str, bool, NoneType, *NUMBERS}
 
 T = TypeVar("T")
+
+
+def plain(value: Any) -> Any:
+    """NumPy values and tuples as JSON gives them back: Python's own values, lists and text keys."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple):
+        return list(value if _SCALARS.issuperset(map(type, value)) else map(plain, value))
+    if not isinstance(value, Mapping):
+        return value
+    members = {key_text(key): plain(member) for key, member in value.items()}
+    if len(members) < len(value):
+        raise InputError(f"two of the keys {list(value)!r:.60} are the same as text")
+    return members
+
+
+def key_text(key: Any) -> str:
+    key = plain(key)
+    if not isinstance(key, str | int | float | None):
+        raise InputError(f"a key must be text or a number, got {key!r:.60}")
+    return key if isinstance(key, str) else json.dumps(key)
 
 
 def cells_of(
@@ -35,7 +59,7 @@ def cells_of(
         cells = list(itertools.chain.from_iterable(cells))
     if types & {list, tuple}:
         raise InputError(f"field {name!r} changes shape: it must be {list(shape) or 'one value'}")
-    if others := types - {str, bool, *NUMBERS}:
+    if others := types - _SCALARS:
         raise InputError(
             f"field {name!r} holds a {others.pop().__name__}; use numbers, text, booleans or "
             "lists of them, and give each part of an object a field of its own"
@@ -52,18 +76,26 @@ def to_quantities(name: str, cells: list[Any], types: set[type]) -> np.ndarray:
         values = np.array(cells, np.float64)
     except OverflowError:
         values = np.array([math.inf])
-    if np.count_nonzero(np.abs(values) < 3.4e38) + cells.count(None) < len(cells):
+    if np.count_nonzero(np.abs(values) < LARGEST) + cells.count(None) < len(cells):
         raise InputError(f"field {name!r} is NaN, infinite or beyond ±3.4e38; write null if absent")
     return values
 
 
+def is_ever_absent(cells: list[Any], size: int) -> bool:
+    """Whether some observation has none of a field's `size` cells."""
+    if None not in cells:
+        return False
+    return any(cells[i : i + size].count(None) == size for i in range(0, len(cells), size))
+
+
 def over_observations(trace: Trace, read: Callable[[Sequence[Observation]], T]) -> T:
-    """`read` of all of a trace's observations. An error names the first step that causes it."""
+    """`read` of a trace's recorded observations. An error names the first step that causes it."""
+    observations = trace.recorded_observations
     try:
-        return read(trace.observations)
+        return read(observations)
     except InputError as error:
         steps = [1] + [i + 2 for i, action in enumerate(trace.actions) if action.kind == OP]
-        for step, seen in zip(steps, trace.observations, strict=False):
+        for step, seen in zip(steps, observations, strict=False):
             try:
                 read([seen])
             except InputError as first:

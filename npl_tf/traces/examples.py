@@ -2,12 +2,13 @@
 
 An example is a dictionary:
 
-    observations  float32 [operations + 1, observation_size]. A quantity is its value, a category
-                  its index, and an absent value NaN.
+    observations  float32 [operations + 1, observation_size]. A quantity is its value less its
+                  field's origin, a category its index, and an absent value NaN.
     actions       int32 [steps, action_size]: kind, index of the name, index of each argument.
     program       int32 []: index of the top-level program.
     annotated     bool []: whether `actions` shows the calls.
     id            string []: names the trace in messages.
+    trace         only from `prepare`: the `Trace` itself, with the open values that arrays lack.
 
 A batch adds a first axis and pads with zeros, as `Dataset.padded_batch` does.
 """
@@ -56,7 +57,8 @@ def flatten(example: Example) -> Example:
     """The same example without its calls."""
     if not example["annotated"]:
         return example
-    return {**example, "actions": flat_actions(example["actions"]), "annotated": np.False_}
+    flat = {**example, "actions": flat_actions(example["actions"]), "annotated": np.False_}
+    return {**flat, "trace": example["trace"].flat()} if "trace" in example else flat
 
 
 def depth_changes(actions: np.ndarray) -> np.ndarray:
@@ -68,7 +70,7 @@ def unpad(actions: np.ndarray) -> np.ndarray:
 
 
 def bucket(size: int, smallest: int = 1, factor: int = 2) -> int:
-    """Rounds a size up to one of a few, since XLA compiles again for each shape."""
+    """Rounds a size up to `smallest` times a power of `factor`. XLA compiles once a shape."""
     while smallest < size:
         smallest *= factor
     return smallest

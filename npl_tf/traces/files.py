@@ -1,14 +1,16 @@
 """Trace files: JSON Lines, one demonstration a line. docs/traces.md gives the format."""
 
+import collections
 import dataclasses
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from npl_tf.errors import InputError
-from npl_tf.files.lines import open_bytes, read_lines
-from npl_tf.files.writing import replacing
+from npl_tf.files.lines import read_lines, write_lines
+from npl_tf.traces.cells import plain
 from npl_tf.traces.records import from_record, to_record
 from npl_tf.traces.trace import Trace
 
@@ -25,7 +27,7 @@ class TraceFile:
         count = 0
         for source, line in read_lines(self.path, MAX_LINE_BYTES):
             count += 1
-            yield from_record(_decode(line, source), source)
+            yield from_record(_decode(line, source, is_first=count == 1), source)
         if not count:
             raise InputError(f"{self.path}: the file is empty; it needs one demonstration a line")
 
@@ -40,29 +42,71 @@ def read_traces(path: str | Path) -> TraceFile:
 
 def write_traces(path: str | Path, traces: Iterable[Trace]) -> None:
     """Writes a trace file whole or not at all, gzipped if its name ends in `.gz`."""
-    with replacing(path) as temporary, open_bytes(temporary, "wb") as stream:
-        stream.writelines(map(to_line, traces))
+    write_lines(path, map(to_line, traces))
 
 
 def to_line(trace: Trace) -> bytes:
+    record = to_record(trace)
+    try:
+        text = to_json(record, allow_nan=False)
+    except InputError:
+        raise
+    except ValueError:
+        text = to_json(_without_nan(record, trace.name))
     # A lone surrogate, which JSON allows and UTF-8 does not, goes back to its escape.
-    return f"{to_json(to_record(trace))}\n".encode(errors="backslashreplace")
+    return f"{text}\n".encode(errors="backslashreplace")
 
 
-def to_json(value: Any) -> str:
+def to_json(value: Any, *, allow_nan: bool = True) -> str:
     """Compact JSON, with NumPy values as plain ones."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_plain)
+    encoder = json.JSONEncoder(
+        ensure_ascii=False, separators=(",", ":"), allow_nan=allow_nan, default=_listed
+    )
+    try:
+        return encoder.encode(value)
+    except TypeError:  # `default` is not asked about keys
+        return encoder.encode(plain(value))
 
 
-def _plain(value: Any) -> Any:
+def _listed(value: Any) -> Any:
     if not hasattr(value, "tolist"):
         raise InputError(f"a trace file cannot hold a value of type {type(value).__name__}")
     return value.tolist()
 
 
-def _decode(line: str, source: str) -> Any:
+def _without_nan(record: dict[str, Any], name: str) -> Any:
+    """JSON has no NaN or infinity. They become null, unless that would pass for an absent value."""
+    cleaned = json.loads(to_json(record), parse_constant=lambda _: None)
+    if "error" not in record:
+        for step, (new, old) in enumerate(zip(cleaned["steps"], record["steps"], strict=True), 1):
+            if new != plain(old):
+                raise InputError(
+                    f"{name}, step {step}: a number is NaN or infinite; use None if it is absent"
+                )
+    return cleaned
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        ((key, _),) = collections.Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"duplicate key {key!r:.60} in one object; keep only one")
+    return members
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+
+
+def _decode(line: str, source: str, *, is_first: bool) -> Any:
+    if is_first and re.match(r"\[\s*($|[{\]])", line):
+        raise InputError(
+            f"{source}: the file is a JSON array, but must have one demonstration a line; "
+            "convert it with `jq -c '.[]'`"
+        )
     try:
-        return json.loads(line)
+        return _DECODER.decode(line)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
     except json.JSONDecodeError as error:
         raise InputError(
             f"{source}: not JSON at column {error.colno} ({error.msg}); "

@@ -26,12 +26,10 @@ def check_lookalikes(spec: Spec) -> None:
             plain = unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".")
             # Single letters and signs often differ in nothing else on purpose.
             if len(plain) > 1 and (twin := spellings.setdefault(plain, text)) != text:
-                logger.warning("warning: %s include both %r and %r", what, twin, text)
+                logger.warning("%s include both %r and %r", what, twin, text)
     for field in spec.fields:
         if field.categories and all(map(_is_number_as_text, field.categories)):
-            logger.warning(
-                "warning: field %r holds numbers in quotes, so it is a category", field.name
-            )
+            logger.warning("field %r holds numbers in quotes, so it is a category", field.name)
 
 
 def _is_number_as_text(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """Turns a user's traces into a Spec, training examples and validation examples."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import marshal
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +9,13 @@ import numpy as np
 from npl_tf.errors import InputError
 from npl_tf.traces.codec import Codec
 from npl_tf.traces.examples import Example
+from npl_tf.traces.files import TraceFile
 from npl_tf.traces.inference import infer_spec
 from npl_tf.traces.spec import Spec
-from npl_tf.traces.trace import Trace
+from npl_tf.traces.trace import Observation, Trace
 
 _MAX_HELD_OUT = 256
+_MAX_SHARED = 2**16
 
 
 class Data(NamedTuple):
@@ -26,14 +29,18 @@ class Data(NamedTuple):
 def prepare(
     traces: Iterable[Trace], *, kinds: Mapping[str, str] | None = None, seed: int = 0
 ) -> Data:
-    """Infers the Spec and holds out an eighth of the flat traces, up to 256, for validation."""
-    if isinstance(traces, Iterator):
-        traces = list(traces)
-    spec = infer_spec(traces, kinds=kinds)
-    examples = list(map(Codec(spec).encode, traces))
+    """Infers the Spec and holds out an eighth of the flat traces, up to 256, for validation.
+
+    Each example keeps its `Trace` under the key "trace".
+    """
+    source = str(traces) if isinstance(traces, TraceFile) else ""
+    traces = list(_sharing_observations(traces) if source else traces)
+    spec = infer_spec(traces, kinds=kinds, source=source)
+    codec = Codec(spec)
+    examples = [{**codec.encode(trace), "trace": trace} for trace in traces]
     flat = [index for index, example in enumerate(examples) if not example["annotated"]]
     if len(flat) == len(examples):
-        where = "" if isinstance(traces, Sequence) else f"{traces}: "
+        where = f"{source}: " if source else ""
         raise InputError(
             f"{where}no trace is annotated; show the calls of at least one, or mark one that "
             'makes none with "annotated": true'
@@ -52,6 +59,18 @@ def prepare(
             missing -= used
     train = [example for index, example in enumerate(examples) if index not in held_out]
     return Data(spec, train, [examples[index] for index in sorted(held_out)])
+
+
+def _sharing_observations(traces: Iterable[Trace]) -> Iterator[Trace]:
+    """Makes equal observations one object, so that a long file takes little memory."""
+    shared: dict[bytes, Observation] = {}
+    for trace in traces:
+        if len(shared) > _MAX_SHARED:
+            shared.clear()
+        # These bytes are a quick key that tells `true` from 1, and can hold lists.
+        observations: list[Any] = trace.observations
+        trace.observations = [shared.setdefault(marshal.dumps(o, 2), o) for o in observations]
+        yield trace
 
 
 def _vocabulary(spec: Spec, example: Example) -> set[Any]:

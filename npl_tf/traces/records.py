@@ -2,11 +2,23 @@
 
 import functools
 import itertools
+import math
 from typing import Any
 
 from npl_tf.errors import InputError
 from npl_tf.traces.limits import MAX_DEPTH
-from npl_tf.traces.trace import MAIN, OP, POP, PUSH, RETURN, Action, Observation, Trace, Value
+from npl_tf.traces.trace import (
+    MAIN,
+    OP,
+    POP,
+    PUSH,
+    RETURN,
+    Action,
+    Observation,
+    Trace,
+    Value,
+    plain_number,
+)
 
 FORMAT_VERSION = 1
 
@@ -22,8 +34,13 @@ def from_record(record: Any, source: str = "") -> Trace:
     where = source or "the trace"
     if not isinstance(record, dict) or not isinstance(record.get("steps"), list):
         raise InputError(f'{where}: a demonstration must be an object with a list "steps"')
-    if record.get("version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(f"{where}: format version {record['version']!r:.40} needs a newer npl_tf")
+    if (version := record.get("version", FORMAT_VERSION)) != FORMAT_VERSION:
+        if type(version) in (int, float) and version > FORMAT_VERSION:
+            raise InputError(f"{where}: format version {version!r:.40} needs a newer npl_tf")
+        raise InputError(
+            f'{where}: "version" must be the number {FORMAT_VERSION}, got {version!r:.40}; '
+            'put a version of your own in "meta"'
+        )
     if unknown := record.keys() - _KEYS:
         raise InputError(f'{where}: unknown key {min(unknown)!r:.60}; put your own in "meta"')
     program = MAIN if record.get("program") is None else record["program"]
@@ -141,11 +158,11 @@ def _make_action(operation: Any, program: Any, returns: Any, *args: Any) -> Acti
 
 
 def _read_argument(value: Any) -> Value:
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    if not isinstance(value, str | int):
-        raise InputError(f"an argument must be a string, integer or boolean, got {value!r}")
-    return value
+    if not isinstance(value, Value) or (isinstance(value, float) and not math.isfinite(value)):
+        raise InputError(
+            f"an argument must be text, a finite number, a boolean or null, got {value!r:.60}"
+        )
+    return plain_number(value)
 
 
 def _read_observation(seen: Any) -> Observation:

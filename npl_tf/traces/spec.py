@@ -8,9 +8,39 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from npl_tf.errors import InputError
-from npl_tf.traces.trace import Value
 
 QUANTITY, CATEGORY = "quantity", "category"
+
+
+@dataclasses.dataclass(frozen=True)
+class Placeholder:
+    """An entry of a vocabulary that stands for values too many to list.
+
+    A slot that takes "bot" or any e-mail address has the entries `"bot"`, `Placeholder("email")`
+    for whatever the field `email` holds at that step, and `OTHER` for every other value.
+    """
+
+    copies: str | None = None
+
+    def __repr__(self) -> str:
+        return "<another value>" if self.copies is None else f"<field {self.copies!r}>"
+
+
+OTHER = Placeholder()
+
+
+def constants(entries: Sequence[Any]) -> list[Any]:
+    """A vocabulary's plain values. They come before its placeholders."""
+    return [entry for entry in entries if not isinstance(entry, Placeholder)]
+
+
+def copies(entries: Sequence[Any]) -> list[tuple[int, str]]:
+    """The index of each entry that copies a field, and that field's name."""
+    return [
+        (index, entry.copies)
+        for index, entry in enumerate(entries)
+        if isinstance(entry, Placeholder) and entry.copies is not None
+    ]
 
 
 def value_key(value: Any) -> tuple[bool, Any]:
@@ -22,9 +52,16 @@ def index_values(values: Iterable[Any]) -> dict[tuple[bool, Any], int]:
     return {value_key(value): index for index, value in enumerate(values)}
 
 
-def _some(values: Sequence[Any]) -> str:
-    shown = " ".join(f"{value!r:.24}" for value in values[:6])
-    return f"{shown} and {len(values) - 6} more" if len(values) > 6 else shown
+def _some(entries: Sequence[Any]) -> str:
+    values = constants(entries)
+    more = [f"and {len(values) - 6} more"] * (len(values) > 6)
+    shown = [f"{value!r:.24}" for value in values[:6]]
+    return " ".join([*shown, *more, *map(repr, entries[len(values) :])])
+
+
+def _entries(values: Iterable[Any]) -> tuple[Any, ...]:
+    """In a config, a placeholder is a dictionary."""
+    return tuple(Placeholder(**v) if isinstance(v, Mapping) else v for v in values)
 
 
 def _require_distinct(what: str, values: Sequence[Any]) -> None:
@@ -34,13 +71,18 @@ def _require_distinct(what: str, values: Sequence[Any]) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Field:
-    """One named part of an observation. Any field, or any cell of it, may be absent.
+    """One named part of an observation.
 
     Attributes:
         name: The key in an observation.
         categories: The values of a category. Empty for a quantity.
         low, high: A quantity's usual range. It sets the scale and is no limit.
         shape: `()` for one value, one axis for a vector, more for a grid.
+        required: Whether it is an error for the whole field to be absent. Single cells may be.
+        origin: Subtracted from a quantity before it becomes float32, which alone cannot tell
+            timestamps apart.
+        open: Whether its values hardly repeat, like free text, ids and measurements. The
+            categories of an open field end in `OTHER`, so none is unknown.
     """
 
     name: str
@@ -49,9 +91,16 @@ class Field:
     low: float = 0.0
     high: float = 1.0
     shape: Sequence[int] = ()
+    # These stay out of `repr`, by which stored checkpoints and served states know their Spec.
+    required: bool = dataclasses.field(default=False, repr=False, compare=False)
+    origin: float = dataclasses.field(default=0, repr=False)
+    open: bool = dataclasses.field(default=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "categories", tuple(self.categories))
+        object.__setattr__(self, "categories", _entries(self.categories))
+        if self.open and self.categories and OTHER not in self.categories:
+            object.__setattr__(self, "categories", (*self.categories, OTHER))
+        object.__setattr__(self, "open", self.open or OTHER in self.categories)
         object.__setattr__(self, "shape", tuple(self.shape))
         if self.categories:
             _require_distinct(f"the categories of field {self.name!r}", self.categories)
@@ -59,7 +108,7 @@ class Field:
             raise InputError(f"field {self.name!r} needs low <= high, got {self.low}, {self.high}")
 
     def __str__(self) -> str:
-        kind = f"quantity from {self.low:g} to {self.high:g}"
+        kind = f"quantity from {self.low:.15g} to {self.high:.15g}"
         if self.categories:
             kind = f"category of {_some(self.categories)}"
         shape = f", shape {'x'.join(map(str, self.shape))}" if self.shape else ""
@@ -79,16 +128,21 @@ class Symbol:
     """An operation or a program, with the values that each argument slot may take."""
 
     name: str
-    slots: Sequence[Sequence[Value]] = ()
+    slots: Sequence[Sequence[Any]] = ()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "slots", tuple(tuple(slot) for slot in self.slots))
+        object.__setattr__(self, "slots", tuple(map(_entries, self.slots)))
         for slot in self.slots:
             _require_distinct(f"the values of each argument of {self.name!r}", slot)
 
     def __str__(self) -> str:
         slots = f"({'; '.join(map(_some, self.slots))})" if self.slots else ""
         return f"{self.name!r}{slots}"
+
+    @functools.cached_property
+    def open_slots(self) -> tuple[bool, ...]:
+        """For each slot, whether it takes any value. See `Placeholder`."""
+        return tuple(OTHER in slot for slot in self.slots)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,13 +177,17 @@ class Spec:
         return sum(field.size * (max(len(field.categories), 1) + 1) for field in self.fields)
 
     def fewer_if_wide(self, num_steps: int) -> int:
-        """Scales a batch's number of steps down, so that wide observations cost no more memory."""
+        """How many steps a batch may hold: `num_steps`, or fewer if observations are large."""
         cells_in_grids = sum(field.size for field in self.fields if len(field.shape) > 1)
         return num_steps // (1 + (self.num_features + 64 * cells_in_grids) // 512)
 
     @functools.cached_property
     def num_slots(self) -> int:
         return max(len(symbol.slots) for symbol in (*self.operations, *self.programs))
+
+    @functools.cached_property
+    def has_open_slots(self) -> bool:
+        return any(any(symbol.open_slots) for symbol in (*self.operations, *self.programs))
 
     @property
     def action_size(self) -> int:

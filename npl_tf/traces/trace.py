@@ -1,7 +1,7 @@
 """A demonstration in the user's own names."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 # Kinds of action. PAD is zero so that zero padding marks the end of a trace.
@@ -9,7 +9,7 @@ PAD, OP, PUSH, POP = range(4)
 
 MAIN = "MAIN"
 
-Value = str | int | bool
+Value = str | int | float | bool | None
 Observation = Mapping[str, Any]
 
 
@@ -77,6 +77,14 @@ class Trace:
         return [action for action in self.actions if action.kind == OP]
 
     @property
+    def recorded_observations(self) -> list[Observation]:
+        """Leaves out the blank that follows the last operation of a cut-off trace."""
+        if self.finished or not self.observations:
+            return self.observations
+        is_blank = all(value is None for value in self.observations[-1].values())
+        return self.observations[:-1] if is_blank else self.observations
+
+    @property
     def finished(self) -> bool:
         return bool(self.actions) and self.actions[-1].kind == POP
 
@@ -84,6 +92,21 @@ class Trace:
         """The same demonstration without its calls."""
         actions = self.operations + [RETURN] * self.finished
         return dataclasses.replace(self, actions=actions, annotated=False)
+
+
+def with_observations(
+    actions: Iterable[Action], observations: Sequence[Observation]
+) -> Iterator[tuple[Action, Observation]]:
+    """Each action of a run, with what is seen when it is chosen."""
+    position = 0
+    for action in actions:
+        yield action, observations[position]
+        position += action.kind == OP
+
+
+def plain_number(value: Any) -> Any:
+    """3.0 becomes 3, as in a trace file. Any other value stays as it is."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def outline(program: str, actions: Iterable[Action]) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """The greedy decoder, the parser and the executor, on models that have not been trained."""
 
+import dataclasses
+
 import keras
 import numpy as np
 import oracles
@@ -12,6 +14,7 @@ import npl_tf
 from npl_tf import NPL, RETURN, Addition, Codec, Executor, Limits, Status, call, parse, solve
 from npl_tf.decoding.replay import replay
 from npl_tf.traces.examples import flat_actions, make_batch
+from npl_tf.traces.spec import OTHER, Placeholder
 from npl_tf.traces.trace import OP, POP, PUSH
 
 SMALL = {"encoder": {"units": 6}, "controller": {"units": 5}}
@@ -147,4 +150,70 @@ def test_the_executor_reports_how_a_run_ended_and_starts_again(kind, status):
     executor.reset([0])
     assert (executor.status, executor.calls) == ([None, None], [[call("MAIN")]] * 2)
     with pytest.raises(npl_tf.InputError, match="unknown category 'green' in field 'colour'"):
-        executor.step_all([{"colour": "green"}, {}])
+        Executor(biased(SPEC, kind)).step({"colour": "green"})
+
+
+def test_one_worlds_bad_observation_spoils_no_other(caplog):
+    spec = dataclasses.replace(SPEC, fields=[npl_tf.Field("x", required=True)])
+    model = biased(spec, OP)
+    executor = Executor(model, 3)
+    first, *others = executor.step_all([{"x": 1}, {}, ({"x": 1}, {})])
+    assert (first.kind, others, executor.status) == (OP, [None, None], [None] * 3)
+    assert executor.errors[:2] == [None, "missing field 'x', which was never absent in training"]
+    assert "Gymnasium" in executor.errors[2]
+    assert "world 1 did not act: missing field 'x'" in caplog.text
+    assert executor.step_all([None, {"x": 1}, {"x": 1}]) == [None, first, first]
+    assert executor.errors == [None] * 3
+    for wrong in ({}, {"x": None}, [1], np.ones(1), 1):
+        with pytest.raises(npl_tf.InputError, match="'x'"):
+            Executor(model).step(wrong)
+
+
+def typist(entry):
+    """A model that always types one entry of an open slot, and whose other slot has only 1."""
+    spec = npl_tf.Spec(
+        [npl_tf.Field("email", categories=[OTHER])],
+        [npl_tf.Symbol("type", [["bot", Placeholder("email"), OTHER], [1]])],
+        [npl_tf.Symbol("MAIN")],
+    )
+    model = biased(spec, OP)
+    bias = weight(model, "output_bias").numpy()
+    bias[model.controller.choices.slot_columns(OP, 0, 0)[entry]] = 30
+    weight(model, "output_bias").assign(bias)
+    return model
+
+
+def typing(email, *args):
+    return npl_tf.Trace([npl_tf.op("type", *args)], [{"email": email}, {}])
+
+
+def test_the_executor_copies_a_field_and_stops_where_it_cannot_name_an_argument():
+    executor = Executor(typist(1))
+    assert executor.step({"email": "new@x"}) == npl_tf.op("type", "new@x", 1)
+    assert (executor.step({}), executor.status) == (None, [Status.UNKNOWN_ARGUMENT])
+    executor = Executor(typist(2))
+    assert (executor.step({"email": "a"}), executor.status) == (None, [Status.UNKNOWN_ARGUMENT])
+
+
+@pytest.mark.parametrize(
+    ("entry", "right"), [(0, [0, 0, 1, 0]), (1, [1, 0, 1, 0]), (2, [0, 0, 0, 0])]
+)
+def test_a_replay_is_right_only_if_the_values_are(entry, right):
+    model = typist(entry)
+    traces = [
+        typing("a", "a", 1),
+        typing("a", "b", 1),
+        typing("bot", "bot", 1),
+        typing("a", "a", 7),
+    ]
+    evaluations = [npl_tf.evaluate_traces(model, [trace]) for trace in traces]
+    assert [evaluation.scores.exact for evaluation in evaluations] == right
+    assert not any(evaluation.unreadable for evaluation in evaluations)
+    assert "expected type(a, 7)" in evaluations[3].divergences[0]
+
+
+def test_annotating_gives_back_operations_that_the_network_cannot_name():
+    operations = [npl_tf.op("type", "secret", 99), npl_tf.op("type", 0.5, 1)]
+    trace = npl_tf.Trace([*operations, RETURN], [{"email": "a"}] * 3)
+    (parsed,) = npl_tf.annotate(typist(0), [trace])
+    assert (parsed.annotated, parsed.operations) == (True, operations)

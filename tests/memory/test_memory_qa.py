@@ -180,6 +180,30 @@ def test_a_story_is_lines_a_paragraph_or_one_numbered_story(tmp_path):
         read_story(path)
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Joe left. Mary went to\nthe office.", ["Joe left.", "Mary went to the office."]),
+        ("joe left. mary went\nto\nthe office.", ["joe left.", "mary went to the office."]),
+        ("Mary went to\nthe office", ["Mary went to the office"]),
+        ('"Joe left." "Mary left!"', ['"Joe left."', '"Mary left!"']),
+        ("“Joe left.” (Mary left.)", ["“Joe left.”", "(Mary left.)"]),
+        ("Joe left.Mary took 3.5 apples...", ["Joe left.", "Mary took 3.5 apples..."]),
+        ("Joe left\nMary left", ["Joe left", "Mary left"]),
+        ("joe left\nmary left", ["joe left", "mary left"]),
+    ],
+)
+def test_plain_stories_split_into_their_sentences(text, expected, tmp_path):
+    (tmp_path / "story.txt").write_text(text, "utf-8")
+    assert read_story(tmp_path / "story.txt") == expected
+
+
+def test_a_line_break_that_may_end_a_sentence_is_not_guessed_at(tmp_path):
+    (tmp_path / "story.txt").write_text("Joe left.\nMary gave the milk to\nJoe.")
+    with pytest.raises(InputError, match="line 2: 'Mary gave the milk to' may end here"):
+        read_story(tmp_path / "story.txt")
+
+
 def test_words_keep_their_accents_and_lose_their_case():
     model = MemoryNetwork(["où", "zoë"], ["ici"])
     encoded, status = model.encode(

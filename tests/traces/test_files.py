@@ -17,7 +17,6 @@ from npl_tf import (
     Limits,
     Recorder,
     call,
-    from_rlds,
     infer_spec,
     op,
     prepare,
@@ -25,6 +24,7 @@ from npl_tf import (
     write_traces,
 )
 from npl_tf.traces import files
+from npl_tf.traces.examples import flatten
 from npl_tf.traces.records import from_record, to_record
 
 END = {"obs": {}, "return": True}
@@ -152,10 +152,10 @@ def seeing(*values):
         ({"steps": [{"obs": {}, "op": "A", "call": "P"}]}, "step 1: .* exactly one"),
         ({"steps": [{"obs": {}, "op": "A", "arg": [1]}]}, "step 1: unknown key 'arg'"),
         ({"steps": [{"obs": {}, "op": "WRITE", "args": [1]}]}, "step 1: .* 1 arguments here and 2"),
-        ({"steps": [{"obs": {}, "op": "A", "args": [0.5]}]}, "step 1: an argument must be"),
+        ({"steps": [{"obs": {}, "op": "A", "args": [np.inf]}]}, "step 1: an argument must be"),
         ({"steps": [{"obs": {"a": 1}, "call": "P"}, END]}, "step 2: .* only an operation may"),
         ({"steps": [{"obs": {}, "call": "P"}] * 10_000}, "step 10000: .* limit of 10,000"),
-        (seeing(1, "one"), "step 2: field 'f' changes kind"),
+        (seeing(1, "one"), "step 2: field 'f' changes kind.*--kind f=category"),
         (seeing("one", None, 1), "step 3: field 'f' changes kind"),
         (seeing(1, True), "step 2: field 'f' changes kind"),
         (seeing([1, 2], [1, 2, 3]), "step 2: field 'f' changes shape"),
@@ -164,7 +164,7 @@ def seeing(*values):
         (seeing(1, float("nan")), "step 2: field 'f' is NaN"),
         (seeing([1e39]), "step 1: field 'f' is NaN, infinite"),
         (seeing({"nested": 1}), "step 1: field 'f' holds a dict"),
-        (seeing(*map(str, range(1001))), "step 1001: field 'f' has more than the limit of 1,000"),
+        ({"steps": [END], "version": "1"}, '"version" must be the number 1, got .1.'),
         ({"steps": [END], "version": 2}, "needs a newer npl_tf"),
         ({"steps": []}, "no steps"),
         ([1], "must be an object"),
@@ -186,8 +186,12 @@ def test_errors_name_the_file_line_step_and_cause(record, message, tmp_path):
         ("f.jsonl", b"[" * 100_000, "line 1: nested too deeply"),
         ("f.jsonl", b" " * 300_000, "line 1: longer than the limit"),
         ("f.jsonl.gz", gzip.compress(TEXT.encode())[:-20], "cannot be read"),
+        ("f.jsonl", json.dumps(CLEAN).encode(), "line 1: the file is a JSON array"),
+        ("f.jsonl", json.dumps(CLEAN, indent=2).encode(), "line 1: the file is a JSON array"),
+        ("f.jsonl", TEXT.replace('"op"', '"op": "A", "op"').encode(), "line 1: duplicate key 'op'"),
+        ("f.jsonl", TEXT.replace('"a": 4', '"a": 4, "a": 5').encode(), "duplicate key 'a'"),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_unreadable_files(name, content, message, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MAX_LINE_BYTES", 200_000)
@@ -233,7 +237,7 @@ def test_only_flat_traces_are_held_out_and_none_is_lost():
 
 def test_a_trace_with_something_of_its_own_is_not_held_out():
     traces = [random_trace("(O))"), *(from_record(seeing(f"kind {n}")) for n in range(16))]
-    assert len(prepare(traces).train) == 17
+    assert len(prepare(traces, kinds={"f": "category"}).train) == 17
 
 
 def test_the_recorder_copies_what_it_sees():
@@ -248,22 +252,37 @@ def test_the_recorder_copies_what_it_sees():
     assert (trace.program, trace.annotated, trace.extras) == ("TOP", True, {"id": 1})
 
 
-def test_rlds_episodes_become_flat_traces():
-    import tensorflow as tf
+def test_the_recorder_takes_numpy_keys_real_numbers_and_none():
+    recorder = Recorder(lambda: {np.int64(1): 2}, meta={np.int32(3): "x"})
+    recorder.op("SET", np.float32(0.5), None, 2.0)
+    trace = recorder.finish()
+    assert repr(trace.actions[0]) == repr(op("SET", 0.5, None, 2))
+    assert trace.observations == [{"1": 2}] * 2
+    assert json.loads(files.to_line(trace))["meta"] == {"3": "x"}
+    assert Codec(infer_spec([trace])).encode_observations([{np.int64(1): 2}]).tolist() == [[2]]
+    with pytest.raises(InputError, match="a key must be"):
+        Recorder(lambda: {(1, 2): 0}).op("SET")
 
-    def episode(terminal):
-        steps = {
-            "observation": {"arm": {"angle": [0.5, 1.5, 2.5]}, "room": ["a", "b", "c"]},
-            "action": [2, 1, 0],
-            "is_last": [False, False, True],
-            "is_terminal": [False, False, terminal],
-        }
-        return {"steps": tf.data.Dataset.from_tensor_slices(steps), "agent": "bot"}
 
-    ended, truncated = from_rlds(tf.data.Dataset.from_tensor_slices([True, False]).map(episode))
-    assert ended.actions == [op("ACT", 2), op("ACT", 1), RETURN]
-    assert ended.observations[2] == {"arm/angle": 2.5, "room": "c"}
-    assert ended.extras == {"id": 0, "meta": {"agent": "bot"}}
-    assert truncated.actions == ended.actions[:2]
-    with pytest.raises(InputError, match="not discrete"):
-        list(from_rlds([{"steps": [{"observation": 1, "action": 0.5}]}]))
+def test_what_is_written_is_strict_json():
+    trace = from_record({"meta": {"loss": np.nan, "all": [np.inf, 1]}, "steps": [END]})
+    assert files.to_line(trace).startswith(b'{"meta":{"loss":null,"all":[null,1]}')
+    with pytest.raises(InputError, match="step 2: a number is NaN"):
+        files.to_line(from_record(seeing(1, np.nan)))
+
+
+def test_too_many_features_name_the_field_and_the_kind_that_works():
+    traces = [from_record(seeing((np.arange(768).reshape(16, 16, 3) % 256).tolist()))]
+    with pytest.raises(InputError, match=r"field 'f' has 768 cells.*--kind f=quantity"):
+        infer_spec(traces)
+    assert infer_spec(traces, kinds={"f": "quantity"}).fields[0].high == 255
+
+
+def test_examples_keep_their_traces_and_share_equal_observations(tmp_path):
+    record = {**seeing(1, 1, True), "annotated": True}
+    record["steps"].append(END)
+    path = write_lines(tmp_path / "f.jsonl", record)
+    (example,) = prepare(read_traces(path), kinds={"f": "category"}).train
+    assert repr([example["trace"]]) == repr(list(read_traces(path)))
+    assert example["trace"].observations[0] is example["trace"].observations[1]
+    assert not flatten(example)["trace"].annotated

@@ -16,6 +16,8 @@ from npl_tf.traces.examples import Example
 
 _MAX_LINE_BYTES = 2**20
 _NUMBERED = re.compile(r"([0-9]{1,9})\s+(.*)")
+# After full stops and the like, with any closing quotes or brackets, but not within "3.5".
+_SENTENCE_END = re.compile(r"""(?:[!?…\u3002\uff01\uff1f]|(?<!\d)\.|\.(?!\d))+["'”\u2019»)\]」]*""")
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -56,10 +58,42 @@ def read_story(path: str | Path) -> list[str]:
             raise InputError(f"{path} has more than one story: its lines count from 1 again")
         return story
     story = []
-    for source, text in lines:
-        for sentence in re.split(r"(?<=[.!?])\s+", text):
-            _tell(story, sentence, source)
+    for source, sentence in _sentences(list(lines)):
+        _tell(story, sentence, source)
     return story
+
+
+def _sentences(lines: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """Splits plain text, in which a sentence may wrap, or may end with its line and no stop."""
+    has_stops = any(_SENTENCE_END.search(text) for _, text in lines)
+    unfinished, where, follows_stop = "", "", False
+    for source, text in lines:
+        if unfinished:
+            # "Mary went to" goes on in "the office". Before "John", the line may have ended.
+            if not _is_capitalised(text) and (follows_stop or _is_capitalised(unfinished)):
+                text = f"{unfinished} {text}"
+            elif has_stops:
+                raise InputError(
+                    f"{where}: {unfinished[-40:]!r} may end here or go on in the next line; "
+                    "end it with a full stop, or join the lines"
+                )
+            else:
+                yield where, unfinished
+        start = 0
+        for end in _SENTENCE_END.finditer(text):
+            yield source, text[start : end.end()].strip()
+            start = end.end()
+        follows_stop = start > 0 or (follows_stop and bool(unfinished))
+        unfinished, where = text[start:].strip(), source
+        if unfinished:
+            _check_words(unfinished, source)
+    if unfinished:
+        yield where, unfinished
+
+
+def _is_capitalised(text: str) -> bool:
+    word = _WORD.search(text)
+    return word is not None and word[0][0].isupper()
 
 
 def _lines(path: str | Path) -> Iterator[tuple[str, str]]:
