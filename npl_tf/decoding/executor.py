@@ -169,7 +169,7 @@ class Executor:
         return operations
 
     def _add_noise(self, noise: np.ndarray, worlds: list[int], rows: np.ndarray) -> None:
-        """Gumbel noise, which makes the likeliest operation a sample, for worlds that repeat."""
+        """Makes a world sample its operation, by Gumbel noise, if it has met this observation."""
         columns = self._model.controller.choices.operation_columns
         for world, row in zip(worlds, rows, strict=True):
             key = hash(row.tobytes())

@@ -92,7 +92,7 @@ class Controller(keras.layers.Layer):
         self.add_weight(name=name, shape=shape, initializer=initializer)
 
     def bind(self) -> "BoundController":
-        """Reads the weights once. A loop that read them itself would keep a copy a step."""
+        """Reads the weights before a loop. Read inside one, they are copied at every step."""
         return BoundController(self)
 
     def noise(self, leading_shape: Any) -> tf.Tensor:
@@ -146,7 +146,7 @@ class BoundController:
             kernel, split = weights["output_kernel"], self.choices.call_start
             keyed = weights["key_kernel"] @ weights["program_keys"]
             weights["output_kernel"] = tf.concat([kernel[:, :split], keyed, kernel[:, split:]], 1)
-        # Under XLA one wide product is faster than two. In a server it doubles a small run's time.
+        # Joining the matrices is faster under XLA. Without XLA it costs more than it saves.
         self._joined = in_xla()
         for layer in range(self._num_layers if self._joined else 0):
             kernel = weights.get(f"kernel_{layer}", weights["embedding_kernel"])

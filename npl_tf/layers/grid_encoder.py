@@ -73,7 +73,7 @@ class GridEncoder(keras.layers.Layer):
         """`marked` is `[batch, marker, place]`."""
         _, height, width, _ = grids.shape
         padded = tf.pad(grids, [[0, 0], [1, 1], [1, 1], [0, 0]])
-        # As a product of shifted copies: XLA's convolution gradients are slow on a CPU.
+        # The 3×3 convolution as a dense layer on shifted copies: XLA's own is slow on a CPU.
         shifts = [padded[:, y : y + height, x : x + width] for y in range(3) for x in range(3)]
         surroundings = self.surroundings(tf.concat(shifts, axis=-1))
         coordinates = tf.zeros_like(grids[..., :1]) + self._coordinates

@@ -61,7 +61,7 @@ def step_stack(
     depth = stack.depth + tf.gather(_DEPTH_CHANGES, kinds)
     rows = tf.range(tf.size(depth))
 
-    # The top frame is always written to its own free place, which a PUSH thereby keeps.
+    # Every step stores the top frame above its callers. After a PUSH it is then one of them.
     top = choose_rows(active, tf.concat([embedding, state], axis=1), stack.top)
     callers = set_entries(stack.callers, tf.stack([rows, stack.depth], 1), top)
     callee = _new_frame(controller, controller.embed_call(actions))

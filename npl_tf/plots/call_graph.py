@@ -21,7 +21,7 @@ def save_call_graph(counts: CallCounts, path: str | Path, title: str = "") -> No
     if not 1 <= len(counts) <= MAX_EDGES:
         raise InputError(f"a call graph may have 1 to {MAX_EDGES} arrows; this has {len(counts)}")
     edges = {((PUSH, caller), (kind, name)): n for (caller, kind, name), n in counts.items()}
-    rows = _rows(list(edges))
+    rows = _untangled(_rows(list(edges)), list(edges))
     longest = max(len(label(name, 24)) for row in rows for _, name in row)
     width = min(max(max(map(len, rows)) * max(0.09 * longest + 0.6, 1.5), 6), 60)
     height = min(1.15 * len(rows) + 0.4, 60)
@@ -89,13 +89,13 @@ def _curve(start: np.ndarray, end: np.ndarray, bend: float) -> np.ndarray:
 
 
 def _clearance(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """How free each point is, up to 1. Boxes and numbers are wider than they are high."""
+    """Each point's distance to the nearest of `others`, in label sizes and at most 1."""
     distances = np.linalg.norm((points[:, None] - others) / [0.75, 0.3], axis=-1)
     return np.minimum(distances.min(axis=1), 1)
 
 
 def _rows(edges: list[tuple[_Node, _Node]]) -> list[list[_Node]]:
-    """Layers of the graph. An arrow that closes a cycle does not count."""
+    """Puts each program below its callers, ignoring any call that closes a cycle."""
     callers: dict[_Node, set[_Node]] = {n: set() for edge in edges for n in edge if n[0] == PUSH}
     for source, target in edges:
         if target[0] == PUSH:
@@ -111,3 +111,17 @@ def _rows(edges: list[tuple[_Node, _Node]]) -> list[list[_Node]]:
         sorter.done(*rows[-1])
     operations = list(dict.fromkeys(target for _, target in edges if target[0] == OP))
     return [*rows, operations] if operations else rows
+
+
+def _untangled(rows: list[list[_Node]], edges: list[tuple[_Node, _Node]]) -> list[list[_Node]]:
+    """Sorts each row by the mean position of its nodes' callers, so that fewer arrows cross."""
+    positions: dict[_Node, float] = {}
+
+    def under_callers(node: _Node) -> float:
+        above = [positions[s] for s, target in edges if target == node and s in positions]
+        return sum(above) / len(above) if above else 0.5
+
+    for row in rows:
+        row.sort(key=under_callers)
+        positions |= {node: (column + 0.5) / len(row) for column, node in enumerate(row)}
+    return rows
