@@ -55,6 +55,8 @@ def _parse_flags(argv: list[str]) -> argparse.Namespace:
 
 def _run(options: argparse.Namespace) -> int:
     configure_tensorflow()
+    # As on stderr, text that the locale cannot spell becomes an escape.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
     absl_logging.set_verbosity(absl_logging.ERROR)
