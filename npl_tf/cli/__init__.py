@@ -12,7 +12,19 @@ from absl import logging as absl_logging
 from absl.flags import argparse_flags
 
 import npl_tf
-from npl_tf.cli import check, data, evaluate, export, memory, parse, reproduce, run, show, train
+from npl_tf.cli import (
+    check,
+    data,
+    evaluate,
+    explain,
+    export,
+    memory,
+    parse,
+    reproduce,
+    run,
+    show,
+    train,
+)
 from npl_tf.cli.common import add_commands, say
 from npl_tf.cli.environment import configure_tensorflow
 from npl_tf.cli.overwriting import require_nothing_lost
@@ -24,6 +36,7 @@ _COMMANDS = {
     "eval": evaluate,
     "parse": parse,
     "show": show,
+    "explain": explain,
     "export": export,
     "data": data,
     "check": check,
