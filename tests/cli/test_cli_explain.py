@@ -11,6 +11,7 @@ from helpers import npl
 
 import npl_tf
 from npl_tf.runs.config import MODEL_VERSIONS
+from npl_tf.scripts.printing import explain
 from npl_tf.scripts.script import END, Doubt, Node, Program, Script
 from npl_tf.traces.assessment import Assessment
 from npl_tf.traces.trace import OP, PAD
@@ -33,7 +34,7 @@ def saved(folder, script, assessment):
 def test_it_prints_the_script_without_tensorflow(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     folder = saved(tmp_path, SCRIPT, LEARNED)
-    assert npl("explain", folder) == (0, "# Checked on 3 traces.\n\ndef MAIN():\n    GO()\n", "")
+    assert npl("explain", folder) == (0, explain(SCRIPT), "")
     command = [
         sys.executable,
         "-X",

@@ -42,7 +42,8 @@ def graph(first, **following):
 
 def test_addition():
     assert explain(ADDITION) == textwrap.dedent("""\
-        # Checked on 160 traces. In arithmetic, an absent value counts as 0.
+        # Checked on 160 traces. Comments count those that took each branch.
+        # In arithmetic, an absent value counts as 0.
 
         def ADD():
             while a is not absent or b is not absent or carry == 1:  # 160 traces, else 160
@@ -61,7 +62,7 @@ def test_addition():
 
 def test_hanoi():
     assert explain(HANOI) == textwrap.dedent("""\
-        # Checked on 4 traces.
+        # Checked on 4 traces. Comments count those that took each branch.
 
         def MAIN():
             HANOI("left", "right", "middle")
@@ -80,7 +81,7 @@ def test_hanoi():
 
 def test_maze():
     assert explain(MAZE) == textwrap.dedent("""\
-        # Checked on 50 traces.
+        # Checked on 50 traces. Comments count those that took each branch.
 
         def SEARCH():
             if not `at goal`:                                                # 50 traces, else 50
@@ -108,6 +109,7 @@ def test_branches_chain_and_join():
     assert graph(when(P, when(Q, 1, when(R, 1, 2)), 2), A=2, B=END) == [
         *("if p and (q or r):", "    A()", "B()")
     ]
+    assert graph(when(P, END, when(Q, END, 1)), A=END) == ["if not (p or q):", "    A()"]
 
 
 def test_loops_test_in_their_header():

@@ -98,10 +98,13 @@ def _guess_fields(used: list[Expression]) -> list[Field]:
 
 
 def _heading(script: Script, used: list[Expression]) -> list[str]:
-    sentences = [f"Checked on {_traces((script.traces,), 0)}."] * bool(script.traces)
+    lines = []
+    if script.traces:
+        checked = _traces((script.traces,), script.traces)
+        lines.append(f"# Checked on {checked}. Comments count those that took each branch.")
     if any(part[0] in ARITHMETIC or part[0] in ORDERS for part in used):
-        sentences.append("In arithmetic, an absent value counts as 0.")
-    return ["# " + " ".join(sentences)] * bool(sentences)
+        lines.append("# In arithmetic, an absent value counts as 0.")
+    return ["\n".join(lines)] if lines else []
 
 
 def _traces(support: Support, total: int) -> str:

@@ -113,16 +113,14 @@ class Notation(abc.ABC):
 
     def test(self, test: Expression, binding: int = CHOICE) -> str:
         """Like `value`, where only the truth matters."""
-        match test:
-            case "and" | "or" as word, a, b:
-                own = AND if word == "and" else OR
-                text = f"{self.test(a, own)} {word} {self.test(b, own)}", own
-                return _bracketed(text, binding)
-            case ("==", ("field", name, *_) as flag, ("const", bool(wanted))) | (
-                "not",
-                ("==", ("field", name, *_) as flag, ("const", bool(wanted))),
-            ) if name in self.flags and (wanted or self.flags[name]):
-                return ("" if wanted == (test[0] == "==") else "not ") + self.value(flag)
+        if self._is_plain(negated(test)):
+            return _bracketed((f"not {self.test(negated(test), NOT)}", NOT), binding)
+        if test[0] in ("and", "or"):
+            own = AND if test[0] == "and" else OR
+            text = f" {test[0]} ".join(self.test(operand, own) for operand in test[1:])
+            return _bracketed((text, own), binding)
+        if self._is_plain(test):
+            return self.value((test[1] if test[0] == "not" else test)[1])
         return self.value(test, binding)
 
     def literal(self, value: Any) -> str:
@@ -131,6 +129,17 @@ class Notation(abc.ABC):
         if isinstance(value, float) and not math.isfinite(value):
             return f'float("{value}")'
         return self.ABSENT if value is None else repr(value)
+
+    def _is_plain(self, test: Expression) -> bool:
+        """Whether a test is a flag's name, or several with "and" and "or"."""
+        match test:
+            case "and" | "or", a, b:
+                return self._is_plain(a) and self._is_plain(b)
+            case "==", ("field", name, *_), ("const", True):
+                return name in self.flags
+            case "not", ("==", ("field", name, *_), ("const", False)):
+                return self.flags.get(name, False)
+        return False
 
     def _branches(self, branch: If, depth: int) -> Iterator[Line]:
         keyword, rest = "if", list[Statement]([branch])
