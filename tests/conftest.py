@@ -4,7 +4,7 @@ configure_tensorflow()
 
 import hypothesis
 import pytest
-from helpers import npl
+from helpers import README_TRAINING, npl
 from loader_process import Loader
 
 import npl_tf
@@ -15,9 +15,9 @@ hypothesis.settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def addition_run(tmp_path_factory):
-    """The folder of a whole default run with one annotated trace, and the command's result."""
+    """The folder that the README's first `npl train` line writes, and that command's result."""
     folder = tmp_path_factory.mktemp("addition") / "run"
-    return folder, npl("train", "addition", "--annotated", 1, "--out", folder, process=True)
+    return folder, npl(*README_TRAINING[:-1], folder, process=True)
 
 
 @pytest.fixture(scope="session")

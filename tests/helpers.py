@@ -18,6 +18,7 @@ from npl_tf.traces.records import from_record
 ROOT = Path(__file__).parents[1]
 FORMAT_1 = ROOT / "tests" / "data" / "format1"
 COMMAND = [sys.executable, "-m", "npl_tf.cli"]
+README_TRAINING = ["train", "addition", "--out", "runs/addition"]
 
 # Every kind of field, and arguments on both operations and programs.
 SPEC = Spec(

@@ -1,13 +1,13 @@
-"""The README's commands and code, and the examples folder, with few steps."""
+"""The README's commands and code, and the examples folder."""
 
 import dataclasses
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import babyai
-import pytest
-from helpers import npl
+from helpers import README_TRAINING, fit, npl
 
 import npl_tf
 from npl_tf.memory import SimulatedWorld, evaluate
@@ -24,28 +24,25 @@ def test_the_readmes_python_example(tmp_path, monkeypatch, capsys):
     assert len(code.splitlines()) <= 15
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
-    shortened = npl_tf.DEFAULT.with_steps(48)
-    monkeypatch.setitem(npl_tf.Recipe.__init__.__kwdefaults__, "preset", shortened)
-    variables = {}
-    exec(code, variables)
-    history = variables["recipe"].progress.history
-    assert history[-1]["loss"] < history[0]["loss"]
+    exec(code, {})
+    assert capsys.readouterr().out.splitlines()[-1] == "done 1" + "0" * 1000
     assert npl_tf.load(tmp_path / "addition.keras").spec == npl_tf.Addition().spec
 
 
 def test_the_readmes_commands(addition_run, tmp_path, monkeypatch):
-    """Each runs on the fully trained model, which stands in for the `npl train` lines."""
+    """The fixture has run the first `npl train` line already."""
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "runs").mkdir()
     lines = [line for block in blocks("README.md", "sh") for line in block.splitlines()]
     commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("npl ")]
     assert len(commands) > 5
+    commands.remove(README_TRAINING)
+    shutil.copytree(addition_run[0], README_TRAINING[-1])
     for words in commands:
-        if words[0] == "train":
-            Path(words[words.index("--out") + 1]).symlink_to(addition_run[0])
-            assert "exists already" in npl(*words).err
-        else:
-            assert npl(*words).status == 0, words
+        result = npl(*words)
+        assert result.status == 0, (words, result.err)
+        assert "warning" not in result.err, words
+        if "train" in words[:2]:
+            assert result.out.startswith("learned"), words
 
 
 def test_a_task_of_ones_own_works_from_its_file(tmp_path):
@@ -59,10 +56,10 @@ def test_a_task_of_ones_own_works_from_its_file(tmp_path):
     assert "--task" in npl("run", run, "badcafe").err
 
 
-def test_babyai_is_recorded_and_judged(tmp_path):
-    babyai.record(tmp_path / "babyai.jsonl", annotated=3, flat=2)
+def test_babyai_is_recorded_learned_and_judged(tmp_path):
+    babyai.record(tmp_path / "babyai.jsonl", annotated=16, flat=112)
     traces = list(npl_tf.read_traces(tmp_path / "babyai.jsonl"))
-    assert [trace.annotated for trace in traces] == [True] * 3 + [False] * 2
+    assert [trace.annotated for trace in traces] == [True] * 16 + [False] * 112
     episode = babyai.Episode(0)
     for operation in traces[0].operations:
         episode.perform(operation.name)
@@ -70,10 +67,16 @@ def test_babyai_is_recorded_and_judged(tmp_path):
     calls = [action.name for action in traces[0].actions if action.kind == npl_tf.call("").kind]
     assert calls[0] == "GoNextTo"
     assert calls[-3:] == ["Pickup", "GoNextToPutNext", "Drop"]
-    spec = npl_tf.infer_spec(map(babyai.demonstrate, range(60)))
-    untrained = npl_tf.NPL(spec, npl_tf.Limits())
-    untrained.set_weights([weight * 0 for weight in untrained.get_weights()])
-    assert babyai.judge(untrained, [0, 1]) == pytest.approx(0)
+    preset = dataclasses.replace(
+        npl_tf.DEFAULT.with_steps(480), lattice_steps=0, steps_per_epoch=60
+    )
+    recipe = npl_tf.Recipe(*npl_tf.prepare(traces), preset=preset)
+    unseen = range(babyai.FIRST_UNSEEN_SEED, babyai.FIRST_UNSEEN_SEED + 30)
+    model = fit(recipe)
+    print(babyai.judge(model, unseen))
+    assert babyai.judge(model, unseen) > 0.5
+    model.set_weights(recipe.new_model(0).get_weights())
+    assert babyai.judge(model, unseen) < 0.1
 
 
 def test_the_manuals_examples(tmp_path, monkeypatch, capsys):

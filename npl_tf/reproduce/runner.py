@@ -2,8 +2,8 @@
 
 import collections
 import multiprocessing
-import multiprocessing.connection
 from collections.abc import Callable, Iterable, Sequence
+from concurrent import futures
 from pathlib import Path
 from typing import Any
 
@@ -81,25 +81,23 @@ class Runner:
         self, target: Callable[..., None], calls: Iterable[tuple], tick: Callable[[], object]
     ) -> None:
         """A new process for each call, since TensorFlow never frees what it has compiled."""
-        context = multiprocessing.get_context("spawn")
-        waiting = collections.deque(context.Process(target=target, args=args) for args in calls)
-        running: dict[Any, Any] = {}
-        try:
-            while waiting or running:
-                while waiting and len(running) < self._processes:
-                    (process := waiting.popleft()).start()
-                    running[process.sentinel] = process
-                for sentinel in multiprocessing.connection.wait(list(running), timeout=30):
-                    (process := running.pop(sentinel)).join()
-                    if process.exitcode:
-                        raise TrainingError(
-                            f"a run ended with status {process.exitcode}; if memory ran out, "
-                            "repeat the command with fewer --jobs"
-                        )
-                tick()
-        finally:
-            for process in running.values():
-                process.terminate()
+        others = set(multiprocessing.active_children())
+        with futures.ProcessPoolExecutor(self._processes, max_tasks_per_child=1) as pool:
+            pending = {pool.submit(target, *args) for args in calls}
+            try:
+                while pending:
+                    done, pending = futures.wait(pending, 30, futures.FIRST_COMPLETED)
+                    for future in done:
+                        future.result()
+                    tick()
+            except futures.BrokenExecutor as error:
+                raise TrainingError(
+                    "a run was killed; if memory ran out, repeat the command with fewer --jobs"
+                ) from error
+            finally:
+                if pending:  # the pool itself would wait for all of them
+                    for process in set(multiprocessing.active_children()) - others:
+                        process.terminate()
 
     def _gather(self, experiment: Experiment) -> dict[str, Any]:
         series: dict[str, Any] = {}

@@ -58,6 +58,20 @@ def opening(file: Path) -> Iterator[dict[str, Any]]:
         ) from error
 
 
+def read_calls(path: str | Path) -> list[list[Any]] | None:
+    """The call graph that the model of a run folder or `.keras` file learned from, if known."""
+    file = model_file(path)
+    with opening(file) as stored:
+        if stored["config"]["format_version"] == 1:
+            return record_beside(file).get("calls")
+        return (stored["config"]["assessment"] or {"data": {}})["data"].get("calls")
+
+
+def record_beside(file: Path) -> dict[str, Any]:
+    """The record of the run whose model is `file`. Empty if it is no run's."""
+    return RunFolder(file.parent).read_record() if file.name == MODEL else {}
+
+
 def read_script(path: str | Path) -> StoredScript:
     """The script of a run folder or `.keras` file. If it has none, `InputError` says why."""
     with opening(model_file(path)) as stored:

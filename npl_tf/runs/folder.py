@@ -1,8 +1,6 @@
 """The files that a training run leaves. Needs no TensorFlow, so mistakes are reported at once."""
 
 import contextlib
-import json
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -61,22 +59,7 @@ class RunFolder:
         write_record(self.record, FORMAT_VERSION, record)
 
     def read_record(self) -> dict[str, Any]:
-        """What training recorded. Without a record, what the model knows of its data."""
+        """What training recorded. Empty for a model that was saved from Python."""
         if not self.record.is_file():
-            with contextlib.suppress(OSError, zipfile.BadZipFile, KeyError, ValueError, TypeError):
-                return stored_config(model_file(self.path))["config"]["assessment"]["data"]
             return {}
         return read_record(self.record, FORMAT_VERSION, "restore it, or train again")
-
-
-def model_file(path: Path) -> Path:
-    """`path` if it names a `.keras` file, or else the model of that run folder."""
-    return path if path.suffix == ".keras" and not path.is_dir() else path / MODEL
-
-
-def stored_config(file: Path) -> dict[str, Any]:
-    """Keras's description of the model in a `.keras` file."""
-    with zipfile.ZipFile(file) as archive:
-        if archive.testzip() is not None:
-            raise ValueError("wrong checksum")
-        return json.loads(archive.read("config.json"))

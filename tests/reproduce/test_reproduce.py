@@ -1,6 +1,9 @@
 """The baselines, and the experiments that compare them with NPL."""
 
 import json
+import multiprocessing
+import os
+import time
 
 import keras
 import numpy as np
@@ -9,6 +12,7 @@ from helpers import SPEC, assert_error, npl, random_example
 
 import npl_tf
 from npl_tf import Addition, Limits, NanoCraft, baselines
+from npl_tf.errors import TrainingError
 from npl_tf.files.writing import write_record
 from npl_tf.reproduce import experiments
 from npl_tf.reproduce.experiments import Protocol, Setting, plan, tuning_candidates
@@ -111,6 +115,18 @@ def test_a_baseline_gets_the_rate_that_validates_best(tmp_path):
     series = json.loads((tmp_path / "expression.json").read_text())["series"]
     assert (series["NPL"]["rate"], series["Flat LSTM"]["rate"]) == (None, 6e-3)
     assert series["Flat LSTM"]["points"][0]["accuracies"] == [1.0]
+
+
+def test_a_killed_run_is_reported_and_an_interruption_ends_the_others(tmp_path):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    runner = Runner(tmp_path, Protocol(), 2)
+    with pytest.raises(TrainingError, match="fewer --jobs"):
+        runner._spread(os._exit, [(9,)], tuple)
+    with pytest.raises(KeyboardInterrupt):
+        runner._spread(time.sleep, [(0,), (600,), (600,), (600,)], interrupt)
+    assert not multiprocessing.active_children()
 
 
 def test_a_quick_experiment_runs_resumes_and_draws(tmp_path):

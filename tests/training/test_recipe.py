@@ -19,17 +19,20 @@ from helpers import (
 )
 
 from npl_tf import PAPER, InputError, Recipe
+from npl_tf.traces.assessment import warning_of
+from npl_tf.traces.outcomes import Scores
 from npl_tf.traces.trace import OP, PAD, POP
-from npl_tf.training import Verdict
+from npl_tf.training import Report, Verdict
 from npl_tf.training.pools import CallPool, FlatPool
 from npl_tf.training.stages import LATTICE_PREFIX
 
 
-def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path, caplog):
     data = data_of(countdown(2, True), *(countdown(n, False) for n in range(5)))
     whole = Recipe(*data, preset=QUICK)
     expected = fit(whole).get_weights()
     assert (whole.report.verdict, whole.report.steps) == (Verdict.LEARNED, 100)
+    assert "had no validation" in caplog.text
 
     def kill(epoch, _):
         if epoch == 3:
@@ -99,7 +102,15 @@ def test_a_run_that_did_not_learn_is_no_success(tmp_path):
     assert_error(result, "training failed")
     assert result.status == 3
     assert "did not learn its training data" in result.err
-    assert "did not learn" in npl("eval", tmp_path / "run", file).err
+    assert "leave out --steps" in result.err
+    bare = (tmp_path / "run" / "model.keras").rename(tmp_path / "bare.keras")
+    assert npl("eval", bare, file).err.count("did not learn") == 1
+    assert npl_tf.load(bare).assessment.data["data_seed"] == 0
+
+
+def test_a_model_that_fails_on_validation_says_so():
+    report = Report.of(Scores(60, 1.0, 1.0, 1.0), Scores(15, 0.8, None, 0.99), 800, False)
+    assert "fails on some validation traces" in warning_of(report.assessment({}))
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(tmp_path):
