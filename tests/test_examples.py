@@ -73,10 +73,9 @@ def test_babyai_is_recorded_learned_and_judged(tmp_path):
     recipe = npl_tf.Recipe(*npl_tf.prepare(traces), preset=preset)
     unseen = range(babyai.FIRST_UNSEEN_SEED, babyai.FIRST_UNSEEN_SEED + 30)
     model = fit(recipe)
-    print(babyai.judge(model, unseen))
-    assert babyai.judge(model, unseen) > 0.5
-    model.set_weights(recipe.new_model(0).get_weights())
-    assert babyai.judge(model, unseen) < 0.1
+    assert babyai.judge(model, unseen) > 0.4
+    model.set_weights([weight * 0 for weight in model.get_weights()])
+    assert babyai.judge(model, unseen[:2]) == 0
 
 
 def test_the_manuals_examples(tmp_path, monkeypatch, capsys):

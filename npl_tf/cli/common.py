@@ -4,7 +4,6 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -102,11 +101,6 @@ def open_any_model(path: str) -> tuple[Any, dict[str, Any]]:
 
 def with_progress(traces: Iterable["Trace"]) -> Iterable["Trace"]:
     return tqdm(traces, unit=" traces", delay=2, leave=False, disable=None)
-
-
-def require_other_file(out: str | None, source: str) -> None:
-    if out and Path(out).exists() and Path(source).exists() and Path(out).samefile(source):
-        raise InputError(f"--out would replace the input {source}; name another file")
 
 
 def emit_traces(traces: Iterable["Trace"], path: str | None) -> None:

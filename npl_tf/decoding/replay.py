@@ -11,6 +11,7 @@ from npl_tf.decoding.greedy import decode
 from npl_tf.model.npl import NPL
 from npl_tf.prior.style import Style
 from npl_tf.tasks.task import World
+from npl_tf.traces.codec import Codec
 from npl_tf.traces.examples import Example, bucket, group_by_length, make_batch
 from npl_tf.traces.outcomes import Run
 from npl_tf.traces.trace import OP
@@ -64,4 +65,5 @@ def replay(model: NPL, examples: Sequence[Example]) -> list[Run]:
         )
         for index, status, run in zip(group, statuses, actions, strict=False):
             runs[index] = Run(status, run, None)
-    return [runs[index] for index in range(len(examples))]
+    codec = Codec(model.spec)
+    return [codec.settle(runs[index], example) for index, example in enumerate(examples)]

@@ -13,11 +13,10 @@ from npl_tf.tasks.demonstrations import demonstrate
 def test_flat_traces_improve_on_the_warm_up_alone():
     task = npl_tf.Addition()
     splits = npl_tf.make_splits(task, annotated=1)
-    preset = dataclasses.replace(DEFAULT, harden_steps=0, lattice_steps=200, rounds=1)
+    preset = dataclasses.replace(DEFAULT, harden_steps=0, rounds=1)
     recipe = Recipe(task.spec, splits["train"], splits["validation"], preset=preset)
     fit(recipe)
-    *warm_up, _, lattice = recipe.progress.history
-    print(recipe.progress.history)
+    *warm_up, lattice = recipe.progress.history
     assert warm_up[-1]["loss"] < 0.01  # so more of it would not help
     assert max(entry["val_operations"] for entry in warm_up) < 0.5
     assert lattice["val_operations"] > 0.8

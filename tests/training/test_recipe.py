@@ -18,6 +18,7 @@ from helpers import (
     write_lines,
 )
 
+import npl_tf
 from npl_tf import PAPER, InputError, Recipe
 from npl_tf.traces.assessment import warning_of
 from npl_tf.traces.outcomes import Scores
