@@ -3,16 +3,19 @@
 npl check examples/reverse_task.py
 npl train examples/reverse_task.py --out runs/reverse
 npl run runs/reverse --task examples/reverse_task.py badcafe
+npl export runs/reverse models/reverse --task examples/reverse_task.py
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from npl_tf import RETURN, Action, Field, InputError, Spec, Symbol, Task, call, op
+from npl_tf.tasks import Requests
 
 LETTERS = "abcdef"
+MAX_SERVED_LETTERS = 500
 NEXT, BACK, SAY = range(3)
 
 State = dict[str, tf.Tensor]
@@ -26,6 +29,9 @@ class Reverse(Task):
         operations=[Symbol("NEXT"), Symbol("BACK"), Symbol("SAY", [LETTERS])],
         programs=[Symbol("REVERSE")],
     )
+    # These two and the last two methods are optional. With them, a server reverses whole words.
+    example_request = {"word": np.array(["face"], object)}  # noqa: RUF012
+    max_served_depth = MAX_SERVED_LETTERS + 1
 
     def sample(self, rng: np.random.Generator, size: int) -> str:
         return "".join(rng.choice(list(LETTERS), size))
@@ -69,3 +75,19 @@ class Reverse(Task):
     def answers(self, state: State) -> list[str]:
         rows = zip(state["said"], state["count"], strict=True)
         return ["".join(LETTERS[index] for index in said[:count]) for said, count in rows]
+
+    def read_requests(self, inputs: Mapping[str, tf.Tensor]) -> Requests:
+        known = tf.strings.regex_full_match(inputs["word"], f"[{LETTERS}]*")
+        short = tf.strings.length(inputs["word"]) <= MAX_SERVED_LETTERS
+        codes = tf.strings.unicode_decode(tf.where(known & short, inputs["word"], ""), "UTF-8")
+        letters = tf.cast(codes - ord("a"), tf.float32).to_tensor(np.nan)
+        letters = tf.pad(letters, [[0, 0], [0, 1]], constant_values=np.nan)
+        lengths = tf.cast(codes.row_lengths(), tf.int32)
+        zeros, said = tf.zeros_like(lengths), tf.zeros_like(letters, tf.int32)
+        state = {"letters": letters, "at": zeros, "said": said, "count": zeros}
+        faults = {"unknown letter": ~known, "the word is too long": ~short}
+        return Requests(state, 10 * lengths + 100, faults)
+
+    def write_answers(self, state: State) -> dict[str, tf.Tensor]:
+        said = tf.strings.unicode_encode(state["said"] + ord("a"), "UTF-8")
+        return {"reversed": tf.strings.substr(said, state["count"] * 0, state["count"])}

@@ -18,7 +18,7 @@ from typing import Any
 def predict(
     server: str, model: str, rows: Sequence[Mapping[str, Any]], signature: str = "serving_default"
 ) -> list[Any]:
-    """`server` is HOST:PORT. An absent quantity is NaN, which the server's JSON allows."""
+    """`server` is HOST:PORT. An absent quantity is 1e38 or NaN; the server refuses null."""
     request = urllib.request.Request(
         f"http://{server}/v1/models/{urllib.parse.quote(model, safe='')}:predict",
         json.dumps({"signature_name": signature, "instances": rows}).encode(),

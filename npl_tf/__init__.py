@@ -4,6 +4,7 @@
 files and scripts need no TensorFlow.
 """
 
+import importlib
 from typing import Any
 
 import lazy_loader
@@ -34,3 +35,11 @@ def _register(keras: Any) -> None:
     """Makes `import npl_tf` enough for `keras.saving.load_model`, in either order of imports."""
     for name in _KERAS_CLASSES:
         keras.saving.get_custom_objects().setdefault(f"npl_tf>{name}", _Placeholder(name))
+
+
+@wrapt.when_imported("npl_tf.model.compiled")
+def _connect_export(compiled: Any) -> None:
+    """Lets `model.export` reach serving, which builds on the models and loads on first use."""
+    compiled.CompiledModel.exporter = lambda *arguments, **options: importlib.import_module(
+        "npl_tf.serving"
+    ).export(*arguments, **options)

@@ -26,7 +26,9 @@ class MemoryConfig(tfds.core.BuilderConfig):
 
 
 class MemoryBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-arg]
-    """Subclasses give `VERSION` and `BUILDER_CONFIGS`, and a docstring to describe it."""
+    """Subclasses give `PAPER`, `VERSION` and `BUILDER_CONFIGS`, and a docstring to describe it."""
+
+    PAPER: str  # the arXiv number of the paper that defines the task
 
     def _info(self) -> tfds.core.DatasetInfo:
         features = {
@@ -39,6 +41,7 @@ class MemoryBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-
             builder=self,
             description=type(self).__doc__,
             features=tfds.features.FeaturesDict(features),
+            homepage=f"https://arxiv.org/abs/{self.PAPER}",
         )
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Any]:

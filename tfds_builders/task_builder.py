@@ -58,6 +58,7 @@ class TaskBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-ar
             builder=self,
             description=type(self).__doc__,
             features=tfds.features.FeaturesDict(features),
+            homepage="https://openreview.net/forum?id=HJjiFK5gx",  # the paper
             citation=CITATION,
             metadata=tfds.core.MetadataDict(spec=spec.get_config()),
         )

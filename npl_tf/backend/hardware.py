@@ -2,6 +2,8 @@
 
 import tensorflow as tf
 
+from npl_tf.backend.private import in_xla
+
 # Batches are checked and shaped where they come from, so that no choice waits for a GPU.
 HOST = "/device:CPU:0"
 
@@ -17,11 +19,6 @@ def on_gpu() -> bool:
 def widened(size: int) -> int:
     """A limit on a batch, for work whose result does not depend on how it is batched."""
     return size * _GPU_ROWS if on_gpu() else size
-
-
-def in_xla() -> bool:
-    """Whether the code being traced will be compiled."""
-    return tf.__internal__.get_enclosing_xla_context() is not None
 
 
 def needs_fixed_loops() -> bool:

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import record
 
-from npl_tf.backend import hardware
+from npl_tf.backend import hardware, private
 
 # (index, carry, that step's inputs) -> (carry, that step's outputs). All are nests of tensors.
 Body = Callable[[tf.Tensor, Any, Any], tuple[Any, Any]]
@@ -38,18 +37,18 @@ def scan(
         outputs: Float zeros, `[length, ...]`, for each of the body's outputs.
     """
     count = length if hardware.needs_fixed_loops() else tf.minimum(count, length)
-    if tf.executing_eagerly() or not record.could_possibly_record():
+    if tf.executing_eagerly() or not private.is_recording():
         carry, arrays = _forward(body, carry, inputs, _map(_unstack, outputs), count, length)
         return carry, _map(_stack, arrays, outputs)
 
-    with record.stop_recording():
+    with private.without_recording():
         specs = _map(tf.TensorSpec.from_tensor, (tf.constant(0), carry, _row(inputs, 0)))
         step = tf.function(_storing(body), autograph=False).get_concrete_function(*specs)
-    shared = [tensor for tensor in step.captured_inputs if tensor.dtype.is_floating]
+    shared = [tensor for tensor in private.captured_tensors(step) if tensor.dtype.is_floating]
 
     @tf.custom_gradient
     def run(*_: tf.Tensor) -> tuple[list[tf.Tensor], Callable[..., list[tf.Tensor]]]:
-        with record.stop_recording():
+        with private.without_recording():
             store = [
                 tf.TensorArray(tensor.dtype, length, element_shape=tensor.shape)
                 for tensor in step.structured_outputs[1][1]

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from npl_tf.backend.hardware import in_xla
+from npl_tf.backend.private import in_xla
 
 
 def set_entries(tensor: tf.Tensor, indices: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
@@ -20,11 +20,6 @@ def choose_rows(condition: tf.Tensor, ones: tf.Tensor, others: tf.Tensor) -> tf.
     return tf.raw_ops.Select(condition=condition, x=ones, y=others)
 
 
-def to_characters(strings: tf.Tensor, width: int | tf.Tensor) -> tf.Tensor:
-    """int32 `[..., width]`: each string's bytes, cut or padded with zeros."""
-    return tf.cast(tf.io.decode_raw(strings, tf.uint8, fixed_length=width), tf.int32)
-
-
 def power_of_two(size: tf.Tensor, smallest: int) -> tf.Tensor:
     """Rounds a size up to one of a few, since XLA compiles again for each shape."""
     powers = tf.constant([1 << power for power in range(31) if 1 << power >= smallest])
@@ -39,14 +34,16 @@ def resize(tensor: tf.Tensor, axis: int, size: tf.Tensor) -> tf.Tensor:
     return tf.pad(tensor, padding)
 
 
+def mix_bits(bits: tf.Tensor) -> tf.Tensor:
+    """Scrambles uint32 numbers with MurmurHash3's finaliser."""
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+        bits = tf.bitwise.bitwise_xor(bits, tf.bitwise.right_shift(bits, shift)) * factor
+    return bits
+
+
 def hashed_noise(shape: tf.Tensor, seed: tf.Tensor, dtype: str) -> tf.Tensor:
     """Uniform, with a deviation of 1. On a CPU, XLA's own generators double a step's time."""
-
-    def mix(bits: tf.Tensor) -> tf.Tensor:  # MurmurHash3's finaliser
-        for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
-            bits = tf.bitwise.bitwise_xor(bits, tf.bitwise.right_shift(bits, shift)) * factor
-        return bits
-
     first, second = tf.unstack(tf.cast(seed, tf.uint32), 2)
-    counters = tf.cast(tf.range(tf.reduce_prod(shape)), tf.uint32) + mix(first + mix(second))
-    return tf.reshape(tf.cast(tf.bitcast(mix(counters), tf.int32), dtype) * (3**0.5 / 2**31), shape)
+    start = mix_bits(first + mix_bits(second))
+    bits = mix_bits(tf.cast(tf.range(tf.reduce_prod(shape)), tf.uint32) + start)
+    return tf.reshape(tf.cast(tf.bitcast(bits, tf.int32), dtype) * (3**0.5 / 2**31), shape)

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=common.at_least(0), default=0, metavar="N", help="which draw of them")
     add("--json", action="store_true", help="print one JSON object")
     common.add_task_argument(parser)
+    tasks.add_engine_argument(parser)
 
 
 def main(options: argparse.Namespace) -> None:
@@ -40,6 +41,8 @@ def main(options: argparse.Namespace) -> None:
         notes = evaluation.divergences
     else:
         results, notes = _on_new_problems(options, model, record), []
+    if options.json:
+        results["engine"] = "script" if model.script_for(options.engine) else "network"
     common.print_scores(results, options.json)
     for note in () if options.json else notes:
         print(printable(note))

@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-steps", type=common.at_least(1), metavar="N", help="in place of the task's limit")
     add("--max-depth", type=common.at_least(1), metavar="N", help="the most frames on the stack")
     common.add_task_argument(parser)
+    tasks.add_engine_argument(parser)
 
 
 def main(options: argparse.Namespace) -> None:
@@ -30,13 +31,22 @@ def main(options: argparse.Namespace) -> None:
     task = tasks.task_of(model, options.task, record)
     problem = task.parse(sys.stdin.read().split() if options.words == ["-"] else options.words)
     depth = {"max_depth": options.max_depth} if options.max_depth else {}
-    (run,) = npl_tf.solve(model, task, [problem], max_steps=options.max_steps, **depth)
+    (run,) = npl_tf.solve(
+        model, task, [problem], max_steps=options.max_steps, engine=options.engine, **depth
+    )
 
     def actions() -> Iterator[Action]:  # decoded only if someone reads them
         yield from npl_tf.Codec(task.spec).decode_actions(run.actions)
 
     if options.trace:
         print("\n".join(outline(task.spec.programs[0].name, actions())))
+    if run.doubt:
+        common.say(f"warning: the run is unsure: {run.doubt}")
+    if run.status == npl_tf.Status.UNKNOWN_ARGUMENT:
+        raise InputError(
+            f"no answer: after {len(run.actions):,} steps it needs an unknown argument; "
+            "look at it with --trace"
+        )
     if run.status != npl_tf.Status.DONE:
         flag = "--max-steps" if run.status == npl_tf.Status.OUT_OF_STEPS else "--max-depth"
         raise InputError(

@@ -1,5 +1,6 @@
 """Finds the task that a command names, or that a model was trained on."""
 
+import argparse
 import dataclasses
 import inspect
 import runpy
@@ -17,6 +18,11 @@ TASK_NAMES = ("addition", "expression", "nanocraft", "nanocraft-partial")
 TASK_HELP = f"{', '.join(TASK_NAMES)}, or a .py file that defines a Task"
 
 _BOOLEANS = {"true": True, "false": False}
+
+
+def add_engine_argument(parser: argparse.ArgumentParser) -> None:
+    meaning = "what acts; by default the script, if the model has one"
+    parser.add_argument("--engine", choices=("script", "network"), help=meaning)
 
 
 def is_task(name: str) -> bool:
@@ -38,7 +44,7 @@ def task_of(model: "NPL", task_file: str | None, record: Mapping[str, Any]) -> "
             "this model is not of a built-in task; use it on a trace file with "
             "`npl eval DIR FILE`, or name its task with --task FILE.py"
         )
-    return configure(task, record.get("settings", {}).get("set", ()))
+    return configure(task, record.get("settings", {}).get("set") or ())
 
 
 def configure(task: Any, settings: Sequence[str]) -> Any:

@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.backend import hardware
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP, PAD, POP, PUSH
 
@@ -75,6 +76,9 @@ class Choices:
         """Normalises every softmax of `[rows, choice]` at once."""
         membership = tf.constant(self._membership, logits.dtype)
         logits = tf.maximum(tf.minimum(logits, _LOGIT_LIMIT), -_LOGIT_LIMIT)
+        if hardware.on_gpu():  # whose matrix products keep 10 bits, too few for a small loss
+            totals = tf.reduce_sum(tf.exp(logits)[:, :, None] * membership, axis=1)
+            return logits - tf.reduce_sum(tf.math.log(totals)[:, None] * membership, axis=2)
         log_totals = tf.math.log(tf.exp(logits) @ membership)
         return logits - tf.matmul(log_totals, membership, transpose_b=True)
 

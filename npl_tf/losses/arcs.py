@@ -13,8 +13,8 @@ import tensorflow as tf
 LOG_ZERO = -1e30
 
 
-class Step(NamedTuple):
-    """The controller's verdict at a node."""
+class Decision(NamedTuple):
+    """What the controller gives at a node: its new state, and how likely each action is."""
 
     state: tf.Tensor  # [rows, state]: the top frame's, updated
     log_op: tf.Tensor  # [rows]: of performing the trace's next operation, with its arguments
@@ -23,9 +23,9 @@ class Step(NamedTuple):
     callee: tf.Tensor  # [rows, embedding]: the expected program and arguments of a PUSH
 
 
-# (inputs, embedding, state) -> Step. `inputs` is the caller's nest of tensors for one observation
-# a row. A state of None is a new frame's: all zeros.
-StepFunction = Callable[[Any, tf.Tensor, tf.Tensor | None], Step]
+# (inputs, embedding, state) -> Decision. `inputs` is the caller's nest of tensors for one
+# observation a row. A state of None is a new frame's: all zeros.
+StepFunction = Callable[[Any, tf.Tensor, tf.Tensor | None], Decision]
 
 
 class Node(NamedTuple):
@@ -57,7 +57,7 @@ def first_nodes(
     ]
 
 
-def leave(node: Node, step: Step) -> Arcs:
+def leave(node: Node, step: Decision) -> Arcs:
     log_exit = node.log_mass + step.log_pop
     pop = None
     if node.callers:
@@ -83,7 +83,7 @@ def expand(step_function: StepFunction, inputs: Any, nodes: Sequence[Node]) -> l
         tf.concat(_states(nodes), axis=0),
     )
     parts = zip(*(tf.split(tensor, len(nodes)) for tensor in step), strict=True)
-    return [leave(node, Step(*part)) for node, part in zip(nodes, parts, strict=True)]
+    return [leave(node, Decision(*part)) for node, part in zip(nodes, parts, strict=True)]
 
 
 def calls_and_returns(arcs: Sequence[Arcs], level: int) -> list[Node]:

@@ -1,18 +1,17 @@
 """What all of npl_tf's Keras models share: compiled programs, updates, versions and export."""
 
+import itertools
 import logging
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, Self
 
 import keras
 import tensorflow as tf
 
-from npl_tf.backend import replicas
+from npl_tf.backend import hardware, replicas
+from npl_tf.backend.private import BuiltModel
 from npl_tf.errors import InputError
 from npl_tf.traces.assessment import Assessment, warning_of
-
-if TYPE_CHECKING:
-    from npl_tf.serving.signature import Served
 
 _UPDATE = ("update",)
 
@@ -27,22 +26,23 @@ def batch_in(data: Any) -> Any:
     return batch
 
 
-class CompiledModel(keras.Model):
+class CompiledModel(BuiltModel):
     """A model whose train step is a few XLA programs, which the host chooses by the batch.
 
-    It has its own loss, so `compile` needs an optimizer only.
+    It has its own loss, so `compile` needs an optimizer only. It computes in the type of its
+    weights, under a policy of mixed precision too.
 
     Attributes:
         assessment: What a recipe found out about it, or None. More training discards it.
     """
 
     FORMAT_VERSION: ClassVar[int] = 2
+    # Writes a SavedModel. The package's root sets it, because serving builds on this module.
+    exporter: ClassVar[Callable[..., None]]
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def __init__(self, *, dtype: Any = None, **kwargs: Any) -> None:
+        super().__init__(dtype=keras.dtype_policies.get(dtype).variable_dtype, **kwargs)
         self.loss_mean = keras.metrics.Mean(name="loss")
-        # Keras must not compile the whole step, which checks the batch and picks its shape.
-        self.supports_jit = False
         self._functions = _Functions()
         self.assessment: Assessment | None = None
         self._last_warning: str | None = None
@@ -91,6 +91,8 @@ class CompiledModel(keras.Model):
                 [tf.add_n(terms) / count for terms in zip(*gradients, strict=True)],
             )
             self.loss_mean.update_state(loss, sample_weight=count)
+            # An optimizer that scales the loss divides the gradients by the same factor.
+            means = list(map(self.optimizer.scale_loss, means))
             self.optimizer.apply(means, self.trainable_weights)
             return self.loss_mean.result()
 
@@ -115,7 +117,24 @@ class CompiledModel(keras.Model):
             self._forget_findings()
         if force or self.train_function is None:  # the optimizer or its settings may be new
             self._functions.by_key.pop(_UPDATE, None)
-        super().make_train_function(force)
+            super().make_train_function(force)
+            self.train_function: Any = self._fed_by_host(self.train_function)
+
+    def make_test_function(self, force: bool = False) -> None:
+        if force or self.test_function is None:
+            super().make_test_function(force)
+            self.test_function: Any = self._fed_by_host(self.test_function)
+
+    def _fed_by_host(self, function: Callable[[Iterator[Any]], Any]) -> Any:
+        """Keeps batches on the host until an XLA program takes them.
+
+        For several steps an execution, Keras loops over a dataset in a graph, which copies each
+        batch to a GPU. Strings cannot go there, and the host would have to read the rest back.
+        Over any other iterator Keras loops in Python.
+        """
+        if self.steps_per_execution == 1 or not hardware.on_gpu():
+            return function
+        return lambda batches: function(itertools.chain([next(batches)], batches))
 
     def _trace_again(self, *, everything: bool = False) -> None:
         """Call it after a change to a setting that Keras's graphs, or all programs, depend on."""
@@ -125,30 +144,24 @@ class CompiledModel(keras.Model):
         if self.train_function is not None:
             self.make_train_function(force=True)
 
-    def _maybe_symbolic_build(self, *_: Any, **__: Any) -> None:
-        """The model is built already, and Keras's own attempt fails across workers."""
-
     @property
     def metrics(self) -> list[keras.metrics.Metric]:
         return [self.loss_mean]
-
-    def served(self) -> "Served":
-        """What its SavedModel offers."""
-        raise NotImplementedError
 
     def export(
         self,
         filepath: Any,
         format: str = "tf_saved_model",
         verbose: Any = None,
-        force: bool = False,
+        input_signature: Any = None,
+        **options: Any,
     ) -> None:
-        """Writes a SavedModel for TF Serving, as `npl export` does, to a new folder."""
-        from npl_tf.serving import export  # it builds on this module
-
+        """Writes a SavedModel for TF Serving to a new folder. The options are `publish`'s."""
         if format != "tf_saved_model":
             raise InputError(f'the only format is "tf_saved_model", got {format!r}')
-        export(self, filepath, force=force)
+        if input_signature is not None:
+            raise InputError("the model has signatures of its own, so leave input_signature out")
+        CompiledModel.exporter(self, filepath, **options)
 
     def get_config(self) -> dict[str, Any]:
         return {

@@ -1,10 +1,9 @@
 """The Keras model: an encoder and a controller, trained on annotated and flat traces alike."""
 
 import dataclasses
-import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -15,19 +14,17 @@ from npl_tf.errors import InputError
 from npl_tf.layers import Controller, ObservationEncoder
 from npl_tf.layers.controller import BoundController
 from npl_tf.losses.annotated import annotated_loss
-from npl_tf.losses.arcs import Step
+from npl_tf.losses.arcs import Decision
 from npl_tf.losses.ctc_stack import ctc_stack_loss
 from npl_tf.losses.linear_lattice import linear_lattice_loss
 from npl_tf.losses.paper_lattice import paper_lattice_loss
 from npl_tf.model.batches import Part, SplitBatch, check_batch, split_batch, split_batch_spec
 from npl_tf.model.compiled import CompiledModel, batch_in
+from npl_tf.prior.style import Style
 from npl_tf.scripts.script import Script
 from npl_tf.traces.limits import MAX_LATTICE, Limits
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP, PAD, POP, PUSH
-
-if TYPE_CHECKING:
-    from npl_tf.serving.signature import Served
 
 LATTICES = ("linear", "paper", "ctc")
 ENGINES = ("script", "network")
@@ -48,8 +45,8 @@ class NPL(CompiledModel):
         spec: What the model sees and does.
         limits: The call trees that the lattice sums over, usually `Limits.of(dataset)`.
         lattice: "linear", "paper", or "ctc" for the paper's CTC + StackRNN objective.
-        style: The annotator's style, which parsing keeps to: `style_of(dataset, spec)`.
-        noisy: Whether its demonstrations were found to be noisy, which the `Executor` heeds.
+        style: The prior over call trees that parsing uses: `style_of(dataset, spec)`.
+        noisy: Whether its demonstrations were found to be noisy, so that it samples at repeats.
         script: The program as rules, which then acts in place of the network. A recipe sets the
             attribute of this name if it finds one, and more training discards it.
         encoder: Keyword arguments for the `ObservationEncoder`.
@@ -62,7 +59,7 @@ class NPL(CompiledModel):
         limits: Limits | Mapping[str, Any],
         *,
         lattice: str = "linear",
-        style: Iterable[Iterable[int]] = (),
+        style: Style | Mapping[str, Any] | Iterable[Sequence[int]] = (),
         noisy: bool = False,
         script: Script | Mapping[str, Any] | None = None,
         encoder: Mapping[str, Any] | None = None,
@@ -76,8 +73,7 @@ class NPL(CompiledModel):
         self.lattice = lattice
         self.noisy = noisy
         self.script = Script.of(script) if isinstance(script, Mapping) else script
-        # As text, since Keras would wrap and track every list.
-        self._style = json.dumps([list(triple) for triple in style])
+        self.style = Style.of(style)
         self.encoder_options = dict(encoder or {})
         self.controller_options = dict(controller or {})
         self.encoder = ObservationEncoder(self.spec, dtype=self.dtype, **self.encoder_options)
@@ -86,10 +82,6 @@ class NPL(CompiledModel):
         self.controller.build((None, self.encoder.units))
         self.built = True
         self.set_limits(limits if isinstance(limits, Limits) else Limits(**limits))
-
-    @property
-    def style(self) -> list[list[int]]:
-        return json.loads(self._style)
 
     def script_for(self, engine: str | None = None) -> Script | None:
         """The script if it is to act, or None for the network. By default any script acts."""
@@ -262,18 +254,13 @@ class NPL(CompiledModel):
             ),
         )
 
-    def served(self) -> "Served":
-        from npl_tf.serving.interpreter import served_interpreter  # it builds on this module
-
-        return served_interpreter(self)
-
     def get_config(self) -> dict[str, Any]:
         return {
             **super().get_config(),
             "spec": self.spec.get_config(),
             "limits": dataclasses.asdict(self.limits),
             "lattice": self.lattice,
-            "style": json.loads(self._style),
+            "style": self.style.get_config(),
             "noisy": self.noisy,
             "script": self.script and self.script.get_config(),
             "encoder": dict(self.encoder_options),
@@ -287,12 +274,12 @@ def _time_major(part: Part, *keys: str) -> list[tf.Tensor]:
 
 def _lattice_step(
     controller: BoundController, inputs: Part, embedding: tf.Tensor, state: tf.Tensor | None
-) -> Step:
+) -> Decision:
     if state is not None and "noise" in inputs:
         state += inputs["noise"]
     state = controller.advance(inputs["projected"], embedding, state)
     log_probs = controller.log_probs(state)
-    return Step(
+    return Decision(
         state=state,
         log_op=tf.reduce_sum(log_probs * inputs["target"], axis=-1),
         log_push=controller.choices.of_kind(log_probs, PUSH),

@@ -9,15 +9,23 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 import npl_tf
+from npl_tf.backend.strings import texts
 from npl_tf.model.compiled import CompiledModel
-from npl_tf.serving.signature import Signature, texts, to_json
+from npl_tf.serving.signature import Served, Signature, to_json
 from npl_tf.traces.assessment import warning_of
 
 FORMAT_VERSION = 2
 
+# BatchingParameters. A batch takes as long as its longest row, and the limits on a row's size
+# assume this many rows. Time in the queue counts towards a request's time-out, so it is short.
+_BATCHING = """max_batch_size { value: 64 }
+batch_timeout_micros { value: 1000 }
+max_enqueued_batches { value: 8 }
+"""
 
-def write_saved_model(model: CompiledModel, path: Path) -> None:
-    offered, facts = model.served()
+
+def write_saved_model(model: CompiledModel, served: Served, path: Path) -> None:
+    offered, facts = served
     warning = warning_of(model.assessment)
     description = to_json(
         {
@@ -38,6 +46,10 @@ def write_saved_model(model: CompiledModel, path: Path) -> None:
     root.weights = [weight.value for weight in model.weights]
     tf.saved_model.save(root, str(path), {name: traced[id(s)] for name, s in signatures.items()})
     _restore_names(path / "saved_model.pb", signatures)
+    # Padding would hide a client's mis-shaped input, so only sequences get it.
+    padded = any(signature.sequences for signature in signatures.values())
+    padding = f"pad_variable_length_inputs: {to_json(padded)}\n"
+    (path / "batching_params.pbtxt").write_text(_BATCHING + padding)
     (extra := path / "assets.extra").mkdir()
     (extra / "spec.json").write_text(description)
     with tf.io.TFRecordWriter(str(extra / "tf_serving_warmup_requests")) as writer:
@@ -64,7 +76,9 @@ def _trace(signature: Signature, warning: str) -> Any:
 
     @tf.function(autograph=False)
     def serve(*tensors: tf.Tensor) -> Mapping[str, tf.Tensor]:
-        outputs = signature.function(dict(zip(keywords.values(), tensors, strict=True)))
+        # A session feeds any shape, and a 3×2 grid would pass for a 2×3 one.
+        checked = [tf.ensure_shape(tensor, tensor.shape) for tensor in tensors]
+        outputs = signature.function(dict(zip(keywords.values(), checked, strict=True)))
         return {**outputs, "warning": tf.fill(tf.shape(tensors[0])[:1], warning)}
 
     return serve.get_concrete_function(*specs)

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.backend.strings import Faults, Tensors
+from npl_tf.backend.tensors import choose_rows
+from npl_tf.decoding.machine import STUCK
 from npl_tf.layers.stack_cell import Stack
 from npl_tf.traces.outcomes import Status
-from npl_tf.traces.spec import Spec
+from npl_tf.traces.spec import OTHER, Placeholder, Spec
 from npl_tf.traces.trace import OP, POP, PUSH
 
 OK = "ok"
-
-Tensors = Mapping[str, tf.Tensor]
-Faults = Mapping[str, tf.Tensor]  # from a cause to the rows that have it, bool [batch]
 
 
 class Signature(NamedTuple):
@@ -29,10 +29,6 @@ class Served(NamedTuple):
     description: Mapping[str, Any]  # what the `describe` signature tells clients
 
 
-def texts(*values: str) -> np.ndarray:
-    return np.array(values, object)
-
-
 def status_of(faults: Faults) -> tf.Tensor:
     """Each row's first fault, or `OK`."""
     flags = tf.pad(tf.cast(tf.stack(list(faults.values()), 1), tf.int32), [[0, 0], [0, 1]])
@@ -42,16 +38,23 @@ def status_of(faults: Faults) -> tf.Tensor:
 
 
 def run_faults(stack: Stack, unfinished: tf.Tensor) -> Faults:
-    overflow = stack.depth > stack.max_depth
-    return {str(Status.STACK_OVERFLOW): overflow, str(Status.OUT_OF_STEPS): unfinished}
+    return {
+        str(Status.UNKNOWN_ARGUMENT): stack.depth == STUCK,
+        str(Status.STACK_OVERFLOW): stack.depth > stack.max_depth,
+        str(Status.OUT_OF_STEPS): unfinished,
+    }
 
 
-def look_up(values: tf.Tensor, known: Sequence[str]) -> tf.Tensor:
-    """Each string's index in `known`, or -1."""
-    # Unique numbers strings in the order of their first appearance, by hashing.
-    _, indices = tf.unique(tf.concat([list(known), tf.reshape(values, [-1])], axis=0))
-    indices = tf.reshape(indices[len(known) :], tf.shape(values))
-    return tf.ensure_shape(tf.where(indices < len(known), indices, -1), values.shape)
+def with_doubts(status: tf.Tensor, answered: tf.Tensor, reasons: tf.Tensor | None) -> tf.Tensor:
+    """The status of an `answered` row names its reason for doubt, unless that is empty."""
+    if reasons is None:
+        return status
+    return tf.where(answered & (reasons != ""), "unsure: " + reasons, status)
+
+
+def only_where(rows: tf.Tensor, outputs: Tensors) -> dict[str, tf.Tensor]:
+    """The outputs, with zeros or empty strings in all other rows."""
+    return {name: choose_rows(rows, one, tf.zeros_like(one)) for name, one in outputs.items()}
 
 
 def to_json(value: Any) -> str:
@@ -59,7 +62,11 @@ def to_json(value: Any) -> str:
 
 
 class ActionTexts:
-    """Spells actions, int32 `[count, action]`, in the terms of a trace file."""
+    """Spells actions, int32 `[count, action]`, in the terms of a trace file.
+
+    Attributes:
+        copied: The fields of which an argument may be a copy.
+    """
 
     def __init__(self, spec: Spec) -> None:
         symbols = [*spec.operations, *spec.programs]
@@ -71,25 +78,48 @@ class ActionTexts:
             for key, symbol in zip(keys, symbols, strict=True)
         ]
         self._closings = ["]" * bool(symbol.slots) + "}" for symbol in symbols]
-        # Value 0 is that of every unused slot.
+        # Every slot's entries in one list. Entry 0 is that of every unused slot.
+        self._entries: list[Any] = [""]
         self._values = [""]
         self._starts = np.zeros((len(symbols), spec.num_slots), np.int32)
         for index, symbol in enumerate(symbols):
-            for slot, values in enumerate(symbol.slots):
+            for slot, entries in enumerate(symbol.slots):
                 self._starts[index, slot] = len(self._values)
+                self._entries += entries
+                values = [None if isinstance(one, Placeholder) else one for one in entries]
                 self._values += ["," * bool(slot) + to_json(value) for value in values]
+        placeholders = {one for one in self._entries if isinstance(one, Placeholder)}
+        self.copied = sorted(one.copies for one in placeholders if one.copies is not None)
 
     def _symbols(self, actions: tf.Tensor) -> tf.Tensor:
-        return actions[:, 1] + tf.where(actions[:, 0] == PUSH, self._first_program, 0)
+        return actions[..., 1] + tf.where(actions[..., 0] == PUSH, self._first_program, 0)
+
+    def _entries_of(self, actions: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self._starts, self._symbols(actions)) + actions[..., 2:]
+
+    def _are(self, entry: Placeholder, entries: tf.Tensor) -> tf.Tensor:
+        return tf.gather([one == entry for one in self._entries], entries)
 
     def names(self, actions: tf.Tensor) -> tf.Tensor:
-        """Of operations; empty for other actions."""
-        return tf.where(actions[:, 0] == OP, tf.gather(self._names, self._symbols(actions)), "")
+        return tf.gather(self._names, self._symbols(actions))
 
-    def arguments(self, actions: tf.Tensor) -> tf.Tensor:
-        """Of operations and calls: JSON values, with commas between."""
-        starts = tf.gather(self._starts, self._symbols(actions))
-        return tf.strings.reduce_join(tf.gather(self._values, starts + actions[:, 2:]), axis=1)
+    def arguments(self, actions: tf.Tensor, copied: Tensors | None = None) -> tf.Tensor:
+        """JSON values, with commas between. `copied` has those fields' JSON, `[count]`."""
+        entries = self._entries_of(actions)
+        values = tf.gather(self._values, entries)
+        commas = ["," * bool(slot) for slot in range(self._starts.shape[1])]
+        for name, literals in (copied or {}).items():
+            copies = self._are(Placeholder(name), entries)
+            values = tf.where(copies, commas + literals[:, None], values)
+        return tf.strings.reduce_join(values, axis=1)
+
+    def lack_arguments(self, runs: tf.Tensor, copied: Tensors) -> tf.Tensor:
+        """Which runs, `[count, step, action]`, name no value, or copy a field that is absent."""
+        entries = self._entries_of(runs)
+        lacking = self._are(OTHER, entries)
+        for name, literals in copied.items():
+            lacking |= self._are(Placeholder(name), entries) & (literals == "null")[:, None, None]
+        return tf.reduce_any(lacking & ((runs[..., :1] == OP) | (runs[..., :1] == PUSH)), [1, 2])
 
     def steps(self, actions: tf.Tensor) -> tf.Tensor:
         """A JSON object for each."""

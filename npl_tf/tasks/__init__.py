@@ -5,7 +5,7 @@ from npl_tf.tasks.checker import check_task
 from npl_tf.tasks.demonstrations import demonstrate, make_splits
 from npl_tf.tasks.expression import Expression
 from npl_tf.tasks.nanocraft import NanoCraft
-from npl_tf.tasks.task import Task, World
+from npl_tf.tasks.task import Requests, Task, World
 from npl_tf.traces.spec import Spec
 
 BUILT_IN: dict[str, Task] = {
@@ -14,7 +14,7 @@ BUILT_IN: dict[str, Task] = {
 
 
 def built_in_task(spec: Spec) -> Task | None:
-    """The built-in task that has this Spec, if there is one."""
+    """The built-in task in which a model of this Spec can act, if there is one."""
     return next(filter(None, (task.matching(spec) for task in BUILT_IN.values())), None)
 
 
@@ -23,6 +23,7 @@ __all__ = [
     "Addition",
     "Expression",
     "NanoCraft",
+    "Requests",
     "Task",
     "World",
     "built_in_task",

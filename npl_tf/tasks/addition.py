@@ -7,16 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from npl_tf.backend.tensors import set_entries, to_characters
+from npl_tf.backend.strings import Tensors, any_fault, longest, texts, to_characters
+from npl_tf.backend.tensors import set_entries
 from npl_tf.errors import InputError
 from npl_tf.tasks.sampling import draw_distinct
-from npl_tf.tasks.task import Task
+from npl_tf.tasks.task import Requests, Task
 from npl_tf.traces.examples import bucket
 from npl_tf.traces.spec import Field, Spec, Symbol
 from npl_tf.traces.trace import RETURN, Action, call, op
 
 ROWS = ("a", "b", "carry", "out")
 MAX_DIGITS = 1_000_000
+MAX_SERVED_DIGITS = 2_000  # a server's slowest batch then takes a few seconds
 
 _BLANK = -1
 _WRITE, _MOVE = range(2)
@@ -67,6 +69,7 @@ class Addition(Task):
     num_traces = 160
     num_annotated = 10
     num_validation = 40
+    example_request = {"a": texts("958"), "b": texts("47")}  # noqa: RUF012
     spec = Spec(
         fields=[Field(row, low=0, high=1 if row == "carry" else 9) for row in ROWS],
         operations=[Symbol("WRITE", [ROWS, range(10)]), Symbol("MOVE", [ROWS, ["left", "right"]])],
@@ -122,6 +125,19 @@ class Addition(Task):
         width = bucket(max(problem.digits for problem in problems) + 2, 16)
         return self.lay_out(tf.constant(list(map(list, problems))), width)
 
+    def read_requests(self, inputs: Tensors) -> Requests:
+        faults = {}
+        for name, text in sorted(inputs.items()):
+            too_long = tf.strings.length(text) > MAX_SERVED_DIGITS
+            faults[f"{name} is empty"] = text == ""
+            faults[f"{name} has over {MAX_SERVED_DIGITS:,} digits"] = too_long
+            faults[f"{name} is not a number"] = ~tf.strings.regex_full_match(text, "[0-9]+")
+        operands = tf.stack([inputs["a"], inputs["b"]], axis=1)
+        operands = tf.where(any_fault(faults)[:, None], "0", operands)
+        operands = tf.strings.regex_replace(operands, "^0+(.)", r"\1")
+        pad = self.lay_out(operands, longest(operands) + 2)
+        return Requests(pad, self.step_limit(pad.last_column - 1), faults)
+
     def lay_out(self, operands: tf.Tensor, width: int | tf.Tensor) -> Pad:
         """From strings `[batch, 2]` of digits, two fewer than `width` at most."""
         lengths = tf.strings.length(operands)
@@ -149,13 +165,14 @@ class Addition(Task):
         )
 
     def answers(self, state: Pad) -> list[str]:
-        return [text.decode() for text in self.bottom_rows(state).numpy()]
+        return [text.decode() for text in self.write_answers(state)["sum"].numpy()]
 
-    def bottom_rows(self, state: Pad) -> tf.Tensor:
-        """As strings `[batch]`. A gap among the digits reads as `_`."""
+    def write_answers(self, state: Pad) -> Tensors:
+        """A gap among the digits reads as `_`."""
         rows = state.cells[:, ROWS.index("out"), ::-1]
         codes = tf.where(rows == _BLANK, ord("_"), rows + ord("0"))
-        return tf.strings.regex_replace(tf.strings.unicode_encode(codes, "UTF-8"), "^_+", "")
+        digits = tf.strings.unicode_encode(codes, "UTF-8")
+        return {"sum": tf.strings.regex_replace(digits, "^_+", "")}
 
 
 def _check_digits(digits: int) -> None:

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from npl_tf.backend.tensors import set_entries, to_characters
+from npl_tf.backend.strings import Tensors, any_fault, longest, texts, to_characters
+from npl_tf.backend.tensors import set_entries
 from npl_tf.errors import InputError
 from npl_tf.tasks import infix
-from npl_tf.tasks.task import Task
+from npl_tf.tasks.task import Requests, Task
 from npl_tf.traces.examples import bucket
 from npl_tf.traces.limits import MAX_DEPTH
 from npl_tf.traces.spec import Field, Spec, Symbol
@@ -21,6 +22,7 @@ from npl_tf.traces.trace import RETURN, Action, call, op
 
 DIGITS, OPERATORS = "0123456789", "+-*/"
 TOKENS = DIGITS + OPERATORS + "()"
+MAX_SERVED_CHARACTERS = 4_000  # a server's slowest batch then takes a few seconds
 
 _EMIT = 3  # the operations before it are the three moves
 _PRINT = call("PRINT")
@@ -52,6 +54,8 @@ class Expression(Task):
     test_sizes = (3, 6, 12, 30)
     num_traces = 126
     num_annotated = 1
+    example_request = {"expression": texts("(1+2)*3")}  # noqa: RUF012
+    max_served_depth = 1024
     spec = Spec(
         fields=[Field("symbol", categories=DIGITS + OPERATORS)],
         operations=[Symbol("LEFT"), Symbol("RIGHT"), Symbol("UP"), Symbol("EMIT", [TOKENS])],
@@ -132,9 +136,24 @@ class Expression(Task):
         width = bucket(max(map(len, problems)) + 1, 32)
         return self.lay_out(tf.constant(problems), width, width)
 
-    def lay_out(self, texts: tf.Tensor, width: int | tf.Tensor, max_width: int) -> Tree:
+    def read_requests(self, inputs: Tensors) -> Requests:
+        too_long = tf.strings.length(inputs["expression"]) > MAX_SERVED_CHARACTERS
+        text = tf.strings.regex_replace(tf.where(too_long, "", inputs["expression"]), r"\s", "")
+        operand = r"\(*[0-9]\)*"
+        well_formed = tf.strings.regex_full_match(text, f"{operand}([-+*/]{operand})*")
+        faults = {
+            f"over {MAX_SERVED_CHARACTERS:,} characters": too_long,
+            "not an expression": ~well_formed,
+            "unbalanced brackets": ~infix.are_balanced(to_characters(text, longest(text))),
+        }
+        # Brackets make the answer up to twice as long as the question.
+        text = tf.where(any_fault(faults), "0", text)
+        tree = self.lay_out(text, 2 * longest(text), 2 * MAX_SERVED_CHARACTERS)
+        return Requests(tree, self.step_limit(tree.capacity - 1), faults)
+
+    def lay_out(self, infixes: tf.Tensor, width: int | tf.Tensor, max_width: int) -> Tree:
         """From well-formed infix `[batch]`, whose solutions are shorter than `width`."""
-        characters = to_characters(texts, width)
+        characters = to_characters(infixes, width)
         symbols = tf.gather([max(TOKENS.find(chr(code)), 0) for code in range(256)], characters)
         neighbours, roots = infix.to_trees(characters, max_width)
         is_operator = (symbols >= len(DIGITS)) & (symbols < len(DIGITS + OPERATORS))
@@ -158,8 +177,8 @@ class Expression(Task):
         )
 
     def answers(self, state: Tree) -> list[str]:
-        return [text.decode() for text in self.emitted_texts(state).numpy()]
+        return [text.decode() for text in self.write_answers(state)["bracketed"].numpy()]
 
-    def emitted_texts(self, state: Tree) -> tf.Tensor:
-        texts = tf.strings.unicode_encode(tf.gather(list(TOKENS.encode()), state.output), "UTF-8")
-        return tf.strings.substr(texts, tf.zeros_like(state.emitted), state.emitted)
+    def write_answers(self, state: Tree) -> Tensors:
+        tokens = tf.strings.unicode_encode(tf.gather(list(TOKENS.encode()), state.output), "UTF-8")
+        return {"bracketed": tf.strings.substr(tokens, tf.zeros_like(state.emitted), state.emitted)}

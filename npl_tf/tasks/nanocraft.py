@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.backend.strings import Tensors, any_fault, look_up, texts
 from npl_tf.errors import InputError
+from npl_tf.tasks.fit import misfit
 from npl_tf.tasks.sampling import draw_distinct
-from npl_tf.tasks.task import Task
+from npl_tf.tasks.task import Requests, Task
 from npl_tf.traces.spec import Field, Spec, Symbol
 from npl_tf.traces.trace import OP, RETURN, Action, call, op
 
@@ -22,6 +24,8 @@ MAX_GRID = 32
 EMPTY = -1
 
 _MOVE, _PLACE_BLOCK = range(2)
+_NUMBERS = {"row": 0, "column": 0, "height": 2, "width": 2}  # of a building, with the least of each
+_MAX_PLACED_CHARACTERS = 4_000
 _ARROWS = dict(zip(STEPS, ">v<^", strict=True))
 
 Cell = tuple[int, int]  # row, column
@@ -88,6 +92,12 @@ class NanoCraft(Task):
     num_traces = 64
     num_annotated = 16
     num_test = 500
+    example_request = {  # noqa: RUF012
+        "colour": texts(COLOURS[0]),
+        "material": texts(MATERIALS[0]),
+        **{name: np.array([least], np.int32) for name, least in _NUMBERS.items()},
+        "placed": texts("0,1 1,1"),
+    }
 
     def __post_init__(self) -> None:
         ranges = {"grid": (2, MAX_GRID), "placed": (0, 1)}
@@ -124,17 +134,19 @@ class NanoCraft(Task):
         )
 
     def matching(self, spec: Spec) -> Task | None:
+        """The least grid, colours and materials that hold what the Spec has seen."""
         fields = {field.name: field for field in spec.fields}
         try:
+            sides = [fields[name].high + 2 - least for name, least in _NUMBERS.items()]
             task = dataclasses.replace(
                 self,
-                grid=int(fields["height"].high),
-                colours=len(fields["colour"].categories),
-                materials=len(fields["material"].categories),
+                grid=int(max(fields["agent"].shape if "agent" in fields else sides)),
+                colours=1 + max(map(COLOURS.index, fields["colour"].categories)),
+                materials=1 + max(map(MATERIALS.index, fields["material"].categories)),
             )
-        except (KeyError, InputError):
+        except (KeyError, ValueError):
             return None
-        return task if task.spec == spec else None
+        return None if misfit(spec, task.spec) else task
 
     def parse(self, words: Sequence[str]) -> Order:
         """Reads COLOUR MATERIAL ROW COLUMN HEIGHT WIDTH, then ROW,COLUMN for each placed block."""
@@ -289,3 +301,42 @@ class NanoCraft(Task):
         lines = zip(*([title, *rows] for title, rows in panels.items()), strict=True)
         width = 3 * self.grid + 3
         return "\n".join("".join(part.ljust(width) for part in line).rstrip() for line in lines)
+
+    def read_requests(self, inputs: Tensors) -> Requests:
+        size = self.grid
+        colour = look_up(inputs["colour"], COLOURS[: self.colours])
+        material = look_up(inputs["material"], MATERIALS[: self.materials])
+        building = tf.stack([colour, material, *(inputs[name] for name in _NUMBERS)], axis=1)
+        corner, sides = building[:, 2:4, None], building[:, 4:, None]
+        offsets = tf.range(size) - corner  # [batch, axis, position]
+        inside = (offsets >= 0) & (offsets < sides)
+        edge = (offsets == 0) | (offsets == sides - 1)
+        walls = (
+            inside[:, 0, :, None] & inside[:, 1, None] & (edge[:, 0, :, None] | edge[:, 1, None])
+        )
+
+        too_long = tf.strings.length(inputs["placed"]) > _MAX_PLACED_CHARACTERS
+        words = tf.strings.split(tf.where(too_long, "", inputs["placed"]))
+        cells = look_up(words.values, [f"{y},{x}" for y in range(size) for x in range(size)])
+        # The first column counts the words that name no cell.
+        indices = tf.stack([tf.cast(words.value_rowids(), tf.int32), cells + 1], axis=1)
+        named = tf.scatter_nd(indices, tf.ones_like(cells), [tf.size(colour), size**2 + 1]) > 0
+        placed = tf.reshape(named[:, 1:], [-1, size, size])
+        fits = (corner >= 0) & (sides >= 2) & (corner <= size - sides)
+        faults = {
+            "unknown colour": colour < 0,
+            "unknown material": material < 0,
+            "the building is under 2x2, or off the grid": ~tf.reduce_all(fits, axis=[1, 2]),
+            "placed must list cells of the walls, such as 1,3 2,2": (
+                too_long | named[:, 0] | tf.reduce_any(placed & ~walls, axis=[1, 2])
+            ),
+        }
+        building = tf.where(any_fault(faults)[:, None], 0, building)
+        blocks = tf.where(placed[..., None], building[:, None, None, 1::-1], EMPTY)
+        site = Site(blocks, tf.zeros_like(building[:, :2]), building)
+        return Requests(site, tf.fill(tf.shape(colour), self.step_limit), faults)
+
+    def write_answers(self, state: Site) -> Tensors:
+        material, colour = tf.unstack(tf.maximum(state.blocks, 0), axis=-1)
+        names = tf.strings.join([tf.gather(COLOURS, colour), tf.gather(MATERIALS, material)], " ")
+        return {"blocks": tf.where(state.blocks[..., 0] == EMPTY, "", names)}

@@ -2,20 +2,30 @@
 
 import abc
 import functools
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.backend.strings import Faults, Tensors
 from npl_tf.backend.tensors import choose_rows
 from npl_tf.errors import InputError
+from npl_tf.tasks.fit import misfit
 from npl_tf.tasks.sampling import draw_distinct
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP, Action
 
 Problem = Any  # hashable, and `str` of it is its name
 State = Any  # a nest of tensors whose first axis is the batch
+
+
+class Requests(NamedTuple):
+    """A batch of a server's requests, as worlds that are ready to run."""
+
+    state: State  # a row with a fault holds some harmless problem
+    step_limits: tf.Tensor  # int32 [batch]
+    faults: Faults  # a row's first becomes its status
 
 
 class World(abc.ABC):
@@ -61,6 +71,9 @@ class Task(World):
         train_sizes, test_sizes: The sizes in the standard splits.
         num_traces, num_annotated, num_validation: How many traces those have by default.
         num_test: How many test traces there are of each size.
+        example_request: One row of each input of a request for a whole run. With it,
+            `read_requests` and `write_answers`, an export solves the task's problems by itself.
+        max_served_depth: The most frames on the stack of such a run.
     """
 
     name: str
@@ -72,6 +85,8 @@ class Task(World):
     num_annotated = 8
     num_validation = 32
     num_test = 25
+    example_request: Mapping[str, np.ndarray] | None = None
+    max_served_depth = 64
 
     @abc.abstractmethod
     def sample(self, rng: np.random.Generator, size: int) -> Problem:
@@ -105,9 +120,17 @@ class Task(World):
         """What `npl run` prints of a finished run."""
         return str(answer)
 
+    def read_requests(self, inputs: Tensors) -> Requests:
+        """In TensorFlow operations, which may use strings. A bad row must not make them raise."""
+        raise InputError(f"the task {self.name} has an `example_request`, but no `read_requests`")
+
+    def write_answers(self, state: State) -> Tensors:
+        """The outputs by name, each `[batch, ...]`, from a final state."""
+        raise InputError(f"the task {self.name} has an `example_request`, but no `write_answers`")
+
     def matching(self, spec: Spec) -> "Task | None":
-        """This task, with the settings under which it has `spec`, if there are any."""
-        return self if self.spec == spec else None
+        """This task, with settings under which a model of `spec` can act in it, if it has any."""
+        return None if misfit(spec, self.spec) else self
 
     def draw(self, seed: int, traces: int) -> dict[str, list[Problem]]:
         """The problems of the train, validation and test splits. None is in two of them.

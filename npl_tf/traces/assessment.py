@@ -5,6 +5,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from npl_tf.errors import InputError
+
 NOT_LEARNED = "not learned"
 
 
@@ -42,3 +44,12 @@ def warning_of(assessment: Assessment | None) -> str | None:
     if not assessment.scores.get("validation"):
         return "the model had no validation data, so it may be wrong on anything new"
     return None
+
+
+def require_learned(assessment: Assessment | None) -> None:
+    """Refuses to publish a model that is known to have failed."""
+    if assessment and assessment.verdict == NOT_LEARNED:
+        raise InputError(
+            "the model did not learn its training data; to publish it all the same, add --force, "
+            "or force=True in Python"
+        )

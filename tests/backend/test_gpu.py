@@ -124,3 +124,31 @@ def test_jax_replays_the_lattice_with_tensorflows_loss_and_gradients(tmp_path):
     done = subprocess.run([*script, "run", tmp_path], check=True, stdout=subprocess.PIPE)
     exact, _ = map(json.loads, done.stdout.splitlines())
     assert exact["error"] < 1e-5
+
+
+def test_a_gpu_normalises_without_a_matrix_product(monkeypatch):
+    choices = npl_tf.Controller(TASK.spec).choices
+    logits = tf.constant(np.random.default_rng(0).normal(0, 5, (4, choices.size)), tf.float32)
+
+    def with_gradient(logits):
+        with tf.GradientTape() as tape:
+            tape.watch(logits)
+            log_probs = choices.log_softmax(logits)
+        return log_probs, tape.gradient(log_probs, logits)
+
+    on_cpu = with_gradient(logits)
+    monkeypatch.setattr(hardware, "on_gpu", lambda: True)
+    program = tf.function(with_gradient, jit_compile=True, autograph=False)
+    assert " dot(" not in program.experimental_get_compiler_ir(logits)("hlo")
+    np.testing.assert_allclose(program(logits), on_cpu, atol=1e-5)
+
+
+def test_several_steps_an_execution_take_their_batches_from_the_host(gpu, monkeypatch):
+    """Keras's own loop carries each batch in an `Optional`, which a GPU would have to hold."""
+    model = npl_tf.CharacterLSTM("ab", max_answer=2, units=2, num_layers=1)
+    model.compile("sgd", steps_per_execution=2)
+    monkeypatch.delattr(tf.experimental.Optional, "empty")
+    batches = tf.data.Dataset.from_tensors({"prompt": ["a"], "answer": ["b"]}).repeat(3)
+    history = model.fit(batches, epochs=2, validation_data=batches, shuffle=False, verbose=0)
+    assert int(model.optimizer.iterations) == 6
+    assert history.history["val_loss"][1] < history.history["val_loss"][0]

@@ -10,7 +10,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from npl_tf import Limits
-from npl_tf.losses.arcs import Step
+from npl_tf.losses.arcs import Decision
 from npl_tf.losses.ctc_stack import ctc_stack_loss
 from npl_tf.losses.linear_lattice import linear_lattice_loss
 from npl_tf.losses.paper_lattice import paper_lattice_loss
@@ -40,7 +40,7 @@ def step_function(weights, inputs, embedding, state):
     mixed = tf.concat([inputs, embedding, state], 1) @ weights
     state, callee, logits = tf.split(mixed, [STATE, EMBEDDING, 4], 1)
     log_op, log_push, log_pop, _ = tf.unstack(tf.nn.log_softmax(logits), axis=1)
-    return Step(tf.tanh(state), log_op, log_push, log_pop, tf.tanh(callee))
+    return Decision(tf.tanh(state), log_op, log_push, log_pop, tf.tanh(callee))
 
 
 def step_at_all_positions(*arguments):
@@ -208,7 +208,7 @@ def test_the_papers_lattice_does_not_underflow_at_10000_operations():
     """At depth 1 there is one run, so the answer is known."""
 
     def step(log_op, embedding, state):
-        return Step(state, log_op[:, 0], log_op[:, 0], log_op[:, 0], embedding)
+        return Decision(state, log_op[:, 0], log_op[:, 0], log_op[:, 0], embedding)
 
     @tf.function(jit_compile=True)
     def loss():

@@ -25,6 +25,7 @@ from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 import npl_tf
 from npl_tf.serving import publishing
+from npl_tf.traces.assessment import Assessment
 
 SERVER = shutil.which("tensorflow_model_server")
 
@@ -37,7 +38,7 @@ def script(name, *words):
 def test_an_export_holds_its_spec_and_a_warm_up_for_each_signature(addition_export):
     extra = addition_export / "assets.extra"
     description = json.loads((extra / "spec.json").read_text())
-    assert description["format_version"] == 1
+    assert description["format_version"] == 2
     assert [field["name"] for field in description["fields"]] == ["a", "b", "carry", "out"]
     records = tf.data.TFRecordDataset(str(extra / "tf_serving_warmup_requests"))
     requests = [PredictionLog.FromString(record.numpy()).predict_log.request for record in records]
@@ -59,7 +60,7 @@ def test_the_check_finds_what_a_server_could_not_run(loader, tmp_path):
 
 
 def test_versions_count_up_and_nothing_is_replaced(tmp_path, monkeypatch):
-    def write(model, path):
+    def write(model, served, path):
         (path / "saved_model.pb").write_text("ours")
 
     monkeypatch.setattr(publishing, "write_saved_model", write)
@@ -75,18 +76,20 @@ def test_versions_count_up_and_nothing_is_replaced(tmp_path, monkeypatch):
 
 
 def test_a_model_that_did_not_learn_is_not_published(tmp_path):
-    (tmp_path / "run.json").write_text('{"format_version": 1, "verdict": "not learned"}')
+    model = npl_tf.load(FORMAT_1)
+    model.assessment = Assessment(verdict="not learned")
+    model.save(tmp_path / "model.keras")
     assert_error(npl("export", tmp_path, tmp_path / "models"), "did not learn", "--force")
 
 
 def test_a_killed_export_leaves_no_version(tmp_path):
     code = f"""
 import os, signal, npl_tf, npl_tf.serving.publishing as publishing
-def write(model, path):
+def write(model, served, path):
     (path / "saved_model.pb").touch()
     os.kill(os.getpid(), signal.SIGKILL)
 publishing.write_saved_model = write
-npl_tf.publish(None, {str(tmp_path)!r})
+npl_tf.publish(npl_tf.BitLSTM(1, 1, units=1), {str(tmp_path)!r})
 """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == -signal.SIGKILL
     (left,) = tmp_path.iterdir()
@@ -104,7 +107,7 @@ def test_the_model_config_parses_and_the_dockerfile_uses_both_configs():
     assert files == {path.name for path in KIT.glob("*.config")}
 
 
-def test_the_batching_config_parses():
+def batching_in(file):
     """tensorflow-serving-api lacks BatchingParameters, so these are the fields that we use."""
     names = ["max_batch_size", "batch_timeout_micros", "max_enqueued_batches", "num_batch_threads"]
     fields = [
@@ -122,9 +125,46 @@ def test_the_batching_config_parses():
         )
     )
     message = message_factory.GetMessageClass(pool.FindMessageTypeByName("Batching"))()
-    assert (
-        text_format.Parse((KIT / "batching.config").read_text(), message).max_batch_size.value == 64
-    )
+    return text_format.Parse(file.read_text(), message)
+
+
+def test_only_a_model_of_sequences_has_its_batches_padded(tmp_path):
+    assert batching_in(KIT / "batching.config").num_batch_threads.value == 2
+    models = {
+        True: npl_tf.BitLSTM(1, 1, units=1, num_layers=1),
+        False: npl_tf.CharacterLSTM("a", units=1, num_layers=1),
+    }
+    for padded, model in models.items():
+        batching = batching_in(npl_tf.publish(model, tmp_path) / "batching_params.pbtxt")
+        assert (batching.max_batch_size.value, batching.pad_variable_length_inputs) == (64, padded)
+
+
+def test_an_export_takes_keras_arguments_and_an_empty_folder(tmp_path, monkeypatch):
+    def rename_as_windows(path, target):
+        if target.exists():
+            raise FileExistsError(target)
+        return path.replace(target)
+
+    monkeypatch.setattr(publishing, "write_saved_model", lambda *a: (a[-1] / "written").touch())
+    monkeypatch.setattr(type(tmp_path), "rename", rename_as_windows)
+    model = npl_tf.BitLSTM(1, 1, units=1)
+    with pytest.raises(npl_tf.InputError, match="signatures of its own"):
+        model.export(tmp_path, input_signature=[tf.TensorSpec([None])])
+    model.export(tmp_path, verbose=False, input_signature=None)
+    assert (tmp_path / "written").exists()
+
+
+def test_a_full_disk_and_a_lone_surrogate_get_one_line_and_leave_nothing(tmp_path, monkeypatch):
+    def fill(*_):
+        with tf.io.gfile.GFile("/dev/full", "w") as file:
+            file.write("x" * 100_000)
+
+    spec = npl_tf.Spec([], [npl_tf.Symbol("A\ud800")], [npl_tf.Symbol("MAIN")])
+    with pytest.raises(npl_tf.InputError, match=r"A.ud800' has a lone surrogate"):
+        npl_tf.publish(npl_tf.NPL(spec, npl_tf.Limits()), tmp_path)
+    monkeypatch.setattr(publishing, "write_saved_model", fill)
+    assert_error(npl("export", FORMAT_1, tmp_path), "cannot write the export", "No space")
+    assert not list(tmp_path.iterdir())
 
 
 def free_port():
@@ -144,6 +184,7 @@ def test_both_clients_against_a_real_server(addition_export, tmp_path):
         "port": ports["grpc_client.py"],
         "model_config_file": tmp_path / "config",
         "enable_batching": "true",
+        "enable_per_model_batching_parameters": "true",
         "batching_parameters_file": KIT / "batching.config",
     }
     rows = '{"a": "48", "b": "25"}', '{"a": "x", "b": "1"}'
@@ -155,8 +196,8 @@ def test_both_clients_against_a_real_server(addition_export, tmp_path):
             while (done := script(*words)).returncode and time.monotonic() < deadline:
                 time.sleep(1)
             assert list(map(json.loads, done.stdout.splitlines())) == [
-                {"sum": "73", "status": "ok", "steps": 24},
-                {"sum": "", "status": "a is not a number", "steps": 0},
+                {"sum": "73", "status": "ok", "steps": 24, "warning": ""},
+                {"sum": "", "status": "a is not a number", "steps": 0, "warning": ""},
             ]
     finally:
         server.kill()

@@ -8,7 +8,9 @@ from helpers import fit, npl
 
 import npl_tf
 from npl_tf import Addition, Codec, Expression, Limits, NanoCraft
-from npl_tf.serving.requests import MAX_CHARACTERS, MAX_DIGITS
+from npl_tf.tasks.addition import MAX_SERVED_DIGITS
+from npl_tf.tasks.expression import MAX_SERVED_CHARACTERS
+from npl_tf.traces.assessment import warning_of
 from npl_tf.traces.records import to_step
 
 ORDER = {"colour": "red", "material": "wood", "row": 1, "column": 2, "height": 3, "width": 4}
@@ -27,7 +29,9 @@ def assert_agreement(loader, model, path, task, problems, to_row, to_answer):
         assert json.loads(answer.pop("actions")) == steps
         assert answer.pop("steps") == len(steps)
         done = run.status == npl_tf.Status.DONE
-        assert answer.pop("status") == ("ok" if done else str(run.status))
+        good = f"unsure: {run.doubt}" if run.doubt else "ok"
+        assert answer.pop("status") == (good if done else str(run.status))
+        assert answer.pop("warning") == (warning_of(model.assessment) or "")
         assert not done or answer == to_answer(run.answer)
     assert loader.faults(path) == []
 
@@ -45,7 +49,18 @@ def test_1000_sums_agree(loader, adder, addition_export):
 
 
 def test_a_bad_operand_fails_its_own_row(loader, addition_export):
-    operands = ["007", "", "1.5", "-1", "٣", "5\n", "1\0", b"\xff", "1" * (MAX_DIGITS + 1), "0"]
+    operands = [
+        "007",
+        "",
+        "1.5",
+        "-1",
+        "٣",
+        "5\n",
+        "1\0",
+        b"\xff",
+        "1" * (MAX_SERVED_DIGITS + 1),
+        "0",
+    ]
     answers = loader.predict(
         addition_export, "serving_default", [{"a": "0", "b": b} for b in operands]
     )
@@ -53,15 +68,17 @@ def test_a_bad_operand_fails_its_own_row(loader, addition_export):
         ("7", "ok", 10),
         ("", "b is empty", 0),
         *[("", "b is not a number", 0)] * 6,
-        ("", f"b has over {MAX_DIGITS:,} digits", 0),
+        ("", f"b has over {MAX_SERVED_DIGITS:,} digits", 0),
         ("0", "ok", 10),
     ]
     assert statuses(loader, addition_export, [{"a": "", "b": "x"}]) == ["a is empty"]
 
 
 def test_the_longest_operands_are_added(loader, addition_export):
-    (row,) = loader.predict(addition_export, "serving_default", [{"a": "9" * MAX_DIGITS, "b": "1"}])
-    assert row["sum"] == "1" + "0" * MAX_DIGITS
+    (row,) = loader.predict(
+        addition_export, "serving_default", [{"a": "9" * MAX_SERVED_DIGITS, "b": "1"}]
+    )
+    assert row["sum"] == "1" + "0" * MAX_SERVED_DIGITS
 
 
 def test_eight_threads_get_what_they_get_alone(loader, addition_export):
@@ -105,7 +122,7 @@ def test_1000_expressions_agree(loader, tmp_path):
         "1+": ("", "not an expression"),
         "1)+(2": ("", "unbalanced brackets"),
         "1" + "+1" * 1100: ("", "stack overflow"),
-        "(" * (MAX_CHARACTERS + 1): ("", f"over {MAX_CHARACTERS:,} characters"),
+        "(" * (MAX_SERVED_CHARACTERS + 1): ("", f"over {MAX_SERVED_CHARACTERS:,} characters"),
     }
     answers = loader.predict(path, "serving_default", [{"expression": text} for text in cases])
     assert [(row["bracketed"], row["status"]) for row in answers] == list(cases.values())
@@ -137,7 +154,7 @@ def test_1000_buildings_agree(loader, nanocraft_run, tmp_path):
             *({"row": row} for row in (-1, 2**31 - 1)),
         ],
         "placed must list cells of the walls, such as 1,3 2,2": [
-            {"placed": text} for text in ("2,3", "1,9", "x", "1,3 " * MAX_CHARACTERS)
+            {"placed": text} for text in ("2,3", "1,9", "x", "1,3 " * MAX_SERVED_CHARACTERS)
         ],
     }
     rows = [{**ORDER, "placed": "", **change} for group in changes.values() for change in group]

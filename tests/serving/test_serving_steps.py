@@ -10,7 +10,7 @@ from helpers import SPEC, random_observation
 
 import npl_tf
 from npl_tf import Codec, Executor, Field, Limits, Spec, Symbol
-from npl_tf.serving.step import category_texts, input_names
+from npl_tf.serving.observations import category_texts, input_names
 
 START = {"x": 1.0, "colour": "", "velocity": [0, 0], "map": [["0", "1"], ["", "1"]], "state": ""}
 
@@ -121,6 +121,7 @@ def test_bad_input_fails_its_own_row_and_keeps_its_state(loader, stepper, tmp_pa
     rows = [{**good, **change} for change, _ in cases]
     *answers, last = loader.predict(path, "step", [*rows, good])
     for answer, row, (_, status) in zip(answers, rows, cases, strict=True):
+        assert "never assessed" in answer.pop("warning")
         assert answer == {
             "status": status,
             "operation": "",

@@ -9,6 +9,7 @@ from tfds_builders.memory_builder import MemoryBuilder, MemoryConfig
 class Builder(MemoryBuilder):
     """Short programs and what they print, and two side tasks (Zaremba and Sutskever, 2014)."""
 
+    PAPER = "1410.4615"
     VERSION = tfds.core.Version("1.0.0")
     BUILDER_CONFIGS = (
         MemoryConfig(Execute()),

@@ -9,10 +9,11 @@ import tensorflow as tf
 
 from npl_tf.backend import replicas
 from npl_tf.backend.hardware import HOST
+from npl_tf.backend.strings import Tensors
 from npl_tf.backend.tensors import power_of_two, resize
 from npl_tf.errors import InputError
 from npl_tf.model.compiled import CompiledModel, batch_in
-from npl_tf.serving.signature import OK, Served, Signature, Tensors
+from npl_tf.serving.signature import OK, Served, Signature, only_where
 
 
 class Judged(NamedTuple):
@@ -144,13 +145,12 @@ class MemoryModel(CompiledModel, abc.ABC):
         return tf.nest.map_structure(lambda tensor: tensor[:rows], results)
 
     def served(self) -> Served:
+        """What its SavedModel offers."""
+
         def answer(request: Tensors) -> Tensors:
             encoded, status = self.encode(request, False)
             outputs = self.decode(request, self.infer(encoded))
-            for name, output in outputs.items():
-                is_ok = tf.reshape(status == OK, [-1] + [1] * (output.shape.rank - 1))
-                outputs[name] = tf.where(is_ok, output, tf.zeros_like(output))
-            return {**outputs, "status": status}
+            return {**only_where(status == OK, outputs), "status": status}
 
         request = self._request()
         sequences = [name for name, row in request.items() if row.ndim > 1]

@@ -17,11 +17,12 @@ import numpy as np
 import tensorflow as tf
 
 from npl_tf.backend.loops import scan
+from npl_tf.backend.strings import Faults, Tensors
 from npl_tf.errors import InputError
 from npl_tf.layers.lstm import LSTMStack
 from npl_tf.memory.models.base import Judged, MemoryModel
 from npl_tf.memory.models.ntm_cell import NTMCell, NTMState
-from npl_tf.serving.signature import Faults, Tensors, status_of
+from npl_tf.serving.signature import status_of
 
 MAX_MEMORY_ROWS = 2**14
 MAX_TRAINING_CELLS = 2**30  # training stores each sequence's memory at each step

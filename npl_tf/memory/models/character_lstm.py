@@ -11,11 +11,11 @@ import numpy as np
 import tensorflow as tf
 
 from npl_tf.backend.loops import scan
-from npl_tf.backend.tensors import to_characters
+from npl_tf.backend.strings import Tensors, texts, to_characters
 from npl_tf.errors import InputError
 from npl_tf.layers.lstm import LSTMStack, bind_dense
 from npl_tf.memory.models.base import Judged, MemoryModel
-from npl_tf.serving.signature import Tensors, status_of, texts
+from npl_tf.serving.signature import status_of
 
 MAX_PROMPT = 4096
 TEXT_SPEC = dict.fromkeys(("prompt", "answer"), tf.TensorSpec([None], tf.string))

@@ -19,11 +19,12 @@ import numpy as np
 import tensorflow as tf
 
 from npl_tf.backend.loops import scan
+from npl_tf.backend.strings import Tensors, look_up, texts
 from npl_tf.backend.tensors import resize
 from npl_tf.errors import InputError
 from npl_tf.memory.models.base import Judged, MemoryModel
 from npl_tf.memory.models.words import MAX_SENTENCES, MAX_WORDS, folded, sentences_of, words_of
-from npl_tf.serving.signature import OK, Tensors, look_up, status_of, texts
+from npl_tf.serving.signature import OK, status_of
 
 MAX_HOPS = 32
 QUESTION_SPEC = {
