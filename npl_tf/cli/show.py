@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import npl_tf
 from npl_tf.cli import common
 from npl_tf.errors import InputError
-from npl_tf.runs.folder import RunFolder
+from npl_tf.runs.config import read_calls
 
 if TYPE_CHECKING:
     from npl_tf.traces.trace import Trace
@@ -35,7 +35,7 @@ def main(options: argparse.Namespace) -> None:
 
     is_model = Path(options.first).is_dir() or options.first.endswith(".keras")
     if options.file is None and is_model:
-        edges = RunFolder(options.first).read_record().get("calls")
+        edges = read_calls(options.first)
         if edges is None or options.id is not None or options.index is not None:
             raise InputError(f"give a file of traces to draw: npl show {options.first} FILE")
         counts = collections.Counter({tuple(edge): count for *edge, count in edges})

@@ -49,7 +49,6 @@ def evaluate_traces(model: NPL, traces: Iterable[Trace], *, max_divergences: int
             outcomes.append(Outcome(False, tree, 0, len(trace.operations)))
             continue
         example, run = result
-        run = codec.settle(run, example)
         expected = example["actions"].copy()
         if example["trace"] is not trace:  # no run may match a number that only stands in
             stand_ins = map(operator.is_not, example["trace"].actions, trace.actions)

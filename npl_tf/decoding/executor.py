@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.backend.private import direct_call
 from npl_tf.backend.tensors import resize
-from npl_tf.decoding.greedy import run_greedy
+from npl_tf.decoding.greedy import UntilOperation, run_greedy
+from npl_tf.decoding.repeats import new_memory, repeat_noise
 from npl_tf.errors import InputError
 from npl_tf.layers.stack_cell import Stack, new_stack
 from npl_tf.model.npl import NPL
-from npl_tf.tasks.task import World
 from npl_tf.traces.cells import plain
 from npl_tf.traces.codec import Codec, resolve
 from npl_tf.traces.limits import MAX_DEPTH
@@ -41,7 +42,7 @@ class Executor:
         program: The top-level program, if it is not the Spec's first.
         max_depth: The most frames on a stack. The lattice's limits play no part.
         sample_repeats: Whether to sample the operation, rather than take the likeliest, when a
-            run meets an observation that it has met before. A greedy copy of a noisy
+            run meets an observation that it has met lately. A greedy copy of a noisy
             demonstrator walks in circles, so this is the default if `model.noisy`.
         seed: Fixes those samples.
     """
@@ -62,7 +63,8 @@ class Executor:
         self._codec = Codec(model.spec)
         self._sample_repeats = model.noisy if sample_repeats is None else sample_repeats
         self._rng = np.random.default_rng(seed)
-        self._seen: list[set[int]] = [set() for _ in range(num_worlds)]
+        # What `repeat_noise` remembers of each world: one tensor if sampling, otherwise none.
+        self._memory = [new_memory(tf.zeros([num_worlds], tf.int32))] * self._sample_repeats
         self._model, self._max_depth = model, max_depth
         self._program = call(program or model.spec.programs[0].name)
         self._programs = tf.fill([num_worlds], self._codec.encode_program(self._program.name))
@@ -72,9 +74,8 @@ class Executor:
         self._fresh = new_stack(model.controller.bind(), self._programs, 1)
         self._stack = list(self._fresh)
         self._decode = functools.lru_cache(_REMEMBERED_ACTIONS)(self._codec.decode_action)
-        # For each world: whether it waits for an operation, its observation, and its noise.
-        width = 1 + model.spec.observation_size + model.controller.choices.size
-        self._request_shape = num_worlds, width
+        # For each world: whether it waits for an operation, then its observation.
+        self._request_shape = num_worlds, 1 + model.spec.observation_size
         self._make_room(min(_FIRST_DEPTH, max_depth))
         self.reset()
 
@@ -85,7 +86,9 @@ class Executor:
         for world in np.flatnonzero(chosen):
             self.calls[world], self.status[world] = [self._program], None
             self.errors[world] = None
-            self._seen[world].clear()
+        if self._sample_repeats:
+            seeds = tf.constant(self._rng.integers(2**31, size=len(chosen), dtype=np.int32))
+            self._memory = [tf.where(chosen[:, None], new_memory(seeds), *self._memory)]
         top, callers, depth = self._stack
         top = tf.where(chosen[:, None], self._fresh.top, top)
         self._stack = [top, callers, tf.where(chosen, self._fresh.depth, depth)]
@@ -146,15 +149,17 @@ class Executor:
         request = np.zeros(self._request_shape, np.float32)
         if waiting:
             chosen = waiting if len(waiting) < len(request) else slice(None)
-            request[chosen, 0], request[chosen, 1 : 1 + rows.shape[1]] = 1, rows
-            if self._sample_repeats:
-                self._add_noise(request[:, 1 + rows.shape[1] :], waiting, rows)
+            request[chosen, 0], request[chosen, 1:] = 1, rows
+        memory = self._memory
         operations: list[Action | None] = [None] * len(observations)
         # Enough to unwind the deepest stack and build it again; more is a loop that never acts.
-        for _ in range(2 * MAX_DEPTH // _STEPS_PER_CALL + 8):
+        for turn in range(2 * MAX_DEPTH // _STEPS_PER_CALL + 8):
             if not waiting:
                 break
-            taken, *self._stack = self._call(tf.constant(request), *self._stack, *self._weights)
+            taken, *after = self._call(tf.constant(request), *self._stack, *memory)
+            self._stack = after[:3]
+            if not turn:  # later turns go on with the same observation, which is no repeat
+                self._memory = after[3:]
             actions, before, waiting = np.asarray(taken).tolist(), waiting, []
             for world in before:
                 operations[world] = self._follow(world, actions[world], observations[world])
@@ -167,15 +172,6 @@ class Executor:
         for world in waiting:
             self.status[world] = Status.OUT_OF_STEPS
         return operations
-
-    def _add_noise(self, noise: np.ndarray, worlds: list[int], rows: np.ndarray) -> None:
-        """Makes a world sample its operation, by Gumbel noise, if it has met this observation."""
-        columns = self._model.controller.choices.operation_columns
-        for world, row in zip(worlds, rows, strict=True):
-            key = hash(row.tobytes())
-            if key in self._seen[world]:
-                noise[world, columns] = self._rng.gumbel(size=columns.stop - columns.start)
-            self._seen[world].add(key)
 
     def _follow(self, world: int, actions: list[list[int]], seen: Observation) -> Action | None:
         """Applies a world's actions to `calls`, and gives its operation if it has reached one."""
@@ -199,37 +195,27 @@ class Executor:
     def _make_room(self, depth: int) -> None:
         model, (top, callers, depths) = self._model, self._stack
 
-        def advance(request: tf.Tensor, *stack: tf.Tensor) -> Any:
-            waiting, rows, noise = tf.split(request, [1, model.spec.observation_size, -1], axis=1)
+        def advance(request: tf.Tensor, *state: tf.Tensor) -> Any:
+            waiting, rows = request[:, 0] > 0, request[:, 1:]
+            noise, memory = None, state[3:]
+            if memory:
+                noise, updated = repeat_noise(model.controller.choices, rows, memory[0], waiting)
+                memory = (updated,)
             actions, _, after = run_greedy(
                 model,
                 UntilOperation(),
-                (rows, waiting[:, 0] > 0),
-                Stack(*stack),
+                (rows, waiting),
+                Stack(*state[:3]),
                 tf.fill(request.shape[:1], _STEPS_PER_CALL),
                 # As a tensor, so that a GPU too stops at the operation, mostly a few steps away.
                 tf.constant(_STEPS_PER_CALL),
                 noise,
             )
-            return actions, *after
+            return actions, *after, *memory
 
         self._room = depth
         self._stack = [top, resize(callers, 1, depth + 2), depths]
         function = model.compiled_function(("executor",), advance).get_concrete_function(
-            tf.TensorSpec(self._request_shape), *self._stack
+            tf.TensorSpec(self._request_shape), *self._stack, *self._memory
         )
-        # Without TensorFlow's matching of arguments, which takes longer than the step.
-        self._call, self._weights = function.inference_fn.call_flat, function.captured_inputs
-
-
-class UntilOperation(World):
-    """Shows one observation, and stops the run after its first operation."""
-
-    def observe(self, state: Any) -> tf.Tensor:
-        return state[0]
-
-    def apply(self, state: Any, operation: tf.Tensor, args: tf.Tensor) -> Any:
-        return state[0], state[1] & (operation < 0)
-
-    def exhausted(self, state: Any) -> tf.Tensor:
-        return ~state[1]
+        self._call = direct_call(function)

@@ -6,8 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from npl_tf.backend.hardware import in_xla
 from npl_tf.backend.loops import keep
+from npl_tf.backend.private import in_xla
 from npl_tf.backend.tensors import hashed_noise
 from npl_tf.layers.choices import Choices
 from npl_tf.layers.lstm import lstm_step

@@ -68,7 +68,7 @@ class _Uses:
         self._steps[key, equal] += 1
         self._traces[key, equal].add(trace)
 
-    def entries(self) -> list[Any]:
+    def entries(self, *, of_field: bool = False) -> list[Any]:
         """The constants that are frequent where nothing is copied, the copies, and `OTHER`."""
         copied = self._copied_fields()
         traces: dict[_Key, set[int]] = collections.defaultdict(set)
@@ -79,6 +79,9 @@ class _Uses:
         fewest = max(2 if total < 6 else 3, _CONSTANT_SHARE * total)
         frequent = [key for key in traces if len(traces[key]) >= fewest or key[1] is None]
         frequent.sort(key=lambda key: (-len(traces[key]), _rank(key[1])))
+        if of_field and all(type(value) in NUMBERS for (_, value), _ in self._steps):
+            # A server gets categories as text, and knows by a listed one that these are numbers.
+            frequent = frequent or [min(key for key, _ in self._steps)]
         return [*_ordered(frequent[:_MOST_CONSTANTS]), *map(Placeholder, copied), OTHER]
 
     def _copied_fields(self) -> list[str]:
@@ -138,7 +141,9 @@ def fill_open_vocabularies(spec: Spec, traces: Iterable[Trace]) -> Spec:
 
     return Spec(
         fields=[
-            dataclasses.replace(f, categories=of_fields[f].entries()) if f in of_fields else f
+            dataclasses.replace(f, categories=of_fields[f].entries(of_field=True))
+            if f in of_fields
+            else f
             for f in spec.fields
         ],
         operations=[filled(OP, symbol) for symbol in spec.operations],

@@ -77,6 +77,8 @@ def test_no_number_of_values_hits_a_limit():
     values = [f"word {n}" for n in range(1500)]
     trace = Trace([op("SAY", v) for v in values], [*({"word": v} for v in values), {}])
     assert infer_spec([trace]).operations[0].slots == ((Placeholder("word"), OTHER),)
+    ids = each(range(1500), lambda n: ({"id": n}, op("A")))
+    assert infer_spec(ids, kinds={"id": "category"}).fields[0].categories == (0, OTHER)
     wide = Trace([op("SET", *[n] * 16) for n in range(900)], [{}] * 901)
     assert 0 < sum(infer_spec([wide] * 3).operations[0].open_slots) < 16
     image = each([np.arange(1600).reshape(40, 40)], lambda grid: ({"grid": grid}, op("A")))
