@@ -156,7 +156,8 @@ class Formulas:
         return tf.where(inside, cell, as_tensor(ABSENT))
 
     def _place(self, field: Field, value: Any, axis: int, channel: Sequence[int]) -> tf.Tensor:
-        columns = np.arange(field.size).reshape(field.shape)[(..., *channel)]
+        index: Any = (..., *channel)
+        columns = np.arange(field.size).reshape(field.shape)[index]
         if axis >= columns.ndim:
             return as_tensor(ABSENT)
         cells = self._cells(field.name)

@@ -147,7 +147,7 @@ def _decode(
         [Status.DONE, Status.UNKNOWN_ARGUMENT, Status.STACK_OVERFLOW],
         Status.OUT_OF_STEPS,
     )
-    reasons = {row: reason for reason, rows in doubts.items() for row in np.flatnonzero(rows)}
+    reasons = {int(row): reason for reason, rows in doubts.items() for row in np.flatnonzero(rows)}
     first_doubts = [reasons.get(row) for row in range(len(codes))]
     return list(map(Status, codes)), list(map(unpad, actions)), final, first_doubts
 

@@ -159,3 +159,11 @@ def test_1000_buildings_agree(loader, nanocraft_run, tmp_path):
     }
     rows = [{**ORDER, "placed": "", **change} for group in changes.values() for change in group]
     assert statuses(loader, path, rows) == [key for key, group in changes.items() for _ in group]
+
+
+def test_a_model_from_a_tasks_file_solves_its_problems(loader, expression_run, tmp_path):
+    folder = expression_run[0]
+    assert npl("run", folder, "1+2*3", "--engine", "network").out == "(1+(2*3))\n"
+    assert npl("export", folder, tmp_path, "--engine", "network").status == 0
+    (row,) = loader.predict(tmp_path / "1", "serving_default", [{"expression": "1+2*3"}])
+    assert (row["bracketed"], row["status"]) == ("(1+(2*3))", "ok")

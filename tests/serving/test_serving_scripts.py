@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+import runpy
 
 import numpy as np
 import pytest
@@ -31,6 +32,7 @@ from npl_tf.scripts.script import END, Script
 from npl_tf.serving.observations import FieldInput, category_texts, input_names
 from npl_tf.serving.script_step import ScriptStep
 from npl_tf.serving.state_text import seal
+from npl_tf.traces.assessment import Assessment
 from npl_tf.traces.spec import OTHER, Placeholder, index_values, value_key
 
 TEXTS = ["a@b.c", "bot", 'q"\\\n\t\0\x1f\x7f', "名前 😀", "12", "null", " "]
@@ -227,3 +229,15 @@ def test_the_served_network_copies_fields_into_arguments(loader, tmp_path):
     assert (absent["status"], absent["operation"]) == ("unknown argument", "")
     with pytest.raises(RuntimeError, match="not compatible"):
         loader.predict(path, "step", [{**row, "email": "", "map": [[0] * 2] * 3}])
+
+
+def test_the_script_is_exported_as_a_module_under_the_same_rules(tmp_path):
+    model = model_of(FORM_SPEC, FORM)
+    model.assessment = Assessment(verdict="not learned")
+    model.save(file := tmp_path / "model.keras")
+    words = "export", file, "--python", tmp_path / "policy.py"
+    assert_error(npl(*words), "did not learn", "--force")
+    assert "warning: the model did not learn" in npl(*words, "--force").err
+    assert_error(npl(*words, "--force"), "--overwrite")
+    assert_error(npl("export", file), "either")
+    assert runpy.run_path(words[-1])["Executor"]().step({"page": "form"}).name == "NEXT"

@@ -136,7 +136,7 @@ def test_a_grids_detail_comes_in_when_its_markers_are_not_enough(tmp_path):
         seen = {"agent": agent.tolist(), "walls": walls.tolist()}
         traces.append(npl_tf.Trace([op("WALL", side), RETURN], [seen] * 2, annotated=True))
     spec = npl_tf.infer_spec(traces)
-    preset = dataclasses.replace(npl_tf.DEFAULT.with_steps(120), rounds=3)
+    preset = npl_tf.DEFAULT.with_steps(120)
     recipe = npl_tf.Recipe(spec, list(map(Codec(spec).encode, traces)), preset=preset)
     model = fit(recipe)
     assert recipe.report.verdict == "learned"
