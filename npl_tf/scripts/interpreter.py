@@ -93,7 +93,7 @@ class ScriptRun:
                     self.status = Status.UNKNOWN_ARGUMENT
                     return None
                 frame[1:] = node, node.updated(seen, variables, args)
-                action = Action(node.source.kind, node.source.name, tuple(map(_plain, args)))
+                action = Action(node.source.kind, node.source.name, tuple(map(plain, args)))
             if self._record:
                 self.actions.append(action)
             if action.kind == OP:
@@ -122,6 +122,6 @@ def _lacks_argument(node: Node, args: Sequence[Any]) -> bool:
     return any(value is None and slot not in node.optional for slot, value in enumerate(args))
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """As in a trace file, 3.0 is 3."""
     return int(value) if type(value) is float and value.is_integer() else value

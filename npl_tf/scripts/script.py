@@ -10,11 +10,12 @@ A call starts at its program's node 0, which has no action. At a node, with what
 Node 0's updates are stored when the call starts, before its step 1.
 """
 
+import collections
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from npl_tf.scripts.expressions import Expression
+from npl_tf.scripts.expressions import ABSENT, Expression, leaves, parts, rewrite
 
 END = -1
 
@@ -50,6 +51,16 @@ class Node:
     support: tuple[int, ...] = ()
     doubts: tuple[Doubt, ...] = ()
 
+    def rewritten(self, change: Callable[[Expression], Expression]) -> "Node":
+        """With `change` applied to every part of every expression."""
+        return dataclasses.replace(
+            self,
+            args=tuple(rewrite(argument, change) for argument in self.args),
+            next=rewrite(self.next, change),
+            updates=tuple((index, rewrite(value, change)) for index, value in self.updates),
+            doubts=tuple(Doubt(rewrite(one.test, change), one.reason) for one in self.doubts),
+        )
+
 
 @dataclasses.dataclass(frozen=True)
 class Program:
@@ -63,6 +74,23 @@ class Program:
     arity: int
     variables: tuple[str, ...]
     nodes: tuple[Node, ...]
+
+    def trimmed(self) -> "Program":
+        """The same program without the variables that nothing reads."""
+        read = [e for n in self.nodes for e in (*n.args, n.next, *(one.test for one in n.doubts))]
+        numbers = {index: index for index in range(self.arity)}
+        for expression in read:  # it grows
+            for index in (part[1] for part in parts(expression) if part[0] == "variable"):
+                if index not in numbers:
+                    numbers[index] = len(numbers)
+                    read += [e for node in self.nodes for i, e in node.updates if i == index]
+        nodes = (
+            dataclasses.replace(
+                node, updates=tuple((numbers[i], e) for i, e in node.updates if i in numbers)
+            ).rewritten(lambda e: (e[0], numbers[e[1]]) if e[0] == "variable" else e)
+            for node in self.nodes
+        )
+        return Program(self.arity, tuple(self.variables[i] for i in numbers), tuple(nodes))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,6 +109,22 @@ class Script:
         for program in self.programs.values():
             for node in program.nodes:
                 yield from (*node.args, *(value for _, value in node.updates), node.next)
+
+    def free_fields(self) -> set[str]:
+        """The fields that it only copies or compares, so that a new category in them is fine."""
+        used, tested = set(), set()
+        for program in self.programs.values():
+            origins = collections.defaultdict(set)
+            for index, value in (update for node in program.nodes for update in node.updates):
+                origins[index] |= {leaf[1] for leaf in leaves(value) if leaf[0] == "field"}
+            for part in (p for e in Script({"": program}).expressions() for p in parts(e)):
+                if part[0] == "field":
+                    used.add(part[1])
+                elif part[0] == "in" or (part[0] == "==" and part[2][0] == "const"):
+                    kind, source = part[1][:2]
+                    if part[2:] != (ABSENT,) and kind in ("field", "variable"):
+                        tested |= {source} if kind == "field" else origins[source]
+        return used - tested
 
     def get_config(self) -> dict[str, Any]:
         programs = [[name, dataclasses.asdict(program)] for name, program in self.programs.items()]
@@ -103,6 +147,11 @@ class Script:
             for name, one in config["programs"]
         }
         return cls(programs, config["traces"])
+
+
+def whereabouts(program: str, action: str) -> str:
+    """How messages name a node, from its action's name."""
+    return f"in {program} after {action}" if action else f"at the start of {program}"
 
 
 def _tuples(value: Any) -> Any:

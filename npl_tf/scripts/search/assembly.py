@@ -1,0 +1,142 @@
+"""Fits every program's graph to some call trees, and writes the graphs out as a script."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from npl_tf.scripts.expressions import Expression, constant, leaves
+from npl_tf.scripts.script import END, Doubt, Node, Program, Script, whereabouts
+from npl_tf.scripts.search.calls import Call, calls_of, find_keywords
+from npl_tf.scripts.search.graphs import Graph, Place, find_graph
+from npl_tf.scripts.search.rules import Effort, Rules
+from npl_tf.scripts.search.table import Table
+from npl_tf.traces.spec import Field
+from npl_tf.traces.trace import PAD, Action, Trace
+
+# Another rule that fits as well is a rival if it is at most this much longer.
+_RIVAL_BITS = 8.0
+
+
+class Fit(NamedTuple):
+    graphs: Mapping[str, Graph]
+
+    @property
+    def bits(self) -> float:
+        return sum(graph.bits for graph in self.graphs.values())
+
+    @property
+    def wrong(self) -> int:
+        """The steps that its rules get wrong."""
+        return sum(graph.wrong for graph in self.graphs.values())
+
+    def flaw(self) -> str | None:
+        """Names the rule that gets the most steps wrong."""
+        flaws = []
+        for program, graph in self.graphs.items():
+            for place in graph.places:
+                name = graph.rules.table.labels[place.label][1]
+                *args, choice = graph.rules_of(place)
+                flaws.append((choice.wrong, f"what to do {whereabouts(program, name)}"))
+                flaws += [(rule.wrong, f"the arguments of {name} in {program}") for rule in args]
+        wrong, what = max(flaws)
+        return f"no short rule gives {what}" if wrong else None
+
+    def script(self, with_rivals: bool = False) -> Script:
+        """With rivals, a node has a doubt for each, which holds where the two rules disagree."""
+        return Script({name: _program(name, g, with_rivals) for name, g in self.graphs.items()})
+
+
+class Fitter:
+    """Fits trees. A program whose calls have not changed keeps its graph."""
+
+    def __init__(self, fields: Sequence[Field], effort: Effort) -> None:
+        self._fields, self._effort = fields, effort
+        self._last: dict[str, tuple[list[Call], Graph]] = {}
+
+    def fit(self, trees: Iterable[tuple[Trace, Sequence[Action]]]) -> Fit:
+        graphs = {}
+        for name, calls in calls_of(trees).items():
+            calls = calls or [Call((), [], [])]
+            if name not in self._last or self._last[name][0] != calls:
+                self._last[name] = calls, self._graph(calls)
+            graphs[name] = self._last[name][1]
+        return Fit(graphs)
+
+    def _graph(self, calls: Sequence[Call]) -> Graph:
+        keywords, graphs = find_keywords(calls), []
+        for slots in [keywords, {}] if keywords else [{}]:
+            table = Table(calls, self._fields, slots)
+            self._effort.spend(2 + table.codes.size / 2e4)
+            graphs.append(find_graph(Rules(table, self._effort)))
+        return min(graphs, key=lambda graph: graph.bits)
+
+
+def _program(name: str, graph: Graph, with_rivals: bool) -> Program:
+    table, drafts = graph.rules.table, []
+    for place in graph.places:
+        *fitted, choice = (rule.expression for rule in graph.rules_of(place))
+        words = table.labels[place.label][2]
+        args = tuple(fitted.pop(0) if word is None else constant(word) for word in words)
+        drafts.append((args, _jumps(choice, place)))
+    doubts = [
+        list(_rivalries(name, graph, index, drafts)) if with_rivals else []
+        for index in range(len(drafts))
+    ]
+
+    nodes = []
+    for place, (args, choice), own_doubts in zip(graph.places, drafts, doubts, strict=True):
+        label, rows = table.labels[place.label], table.label == place.label
+        changes = (
+            one.updates.get(label, one.otherwise) if place.label else one.start
+            for one in table.variables
+        )
+        nodes.append(
+            Node(
+                kind=label[0] if place.label else PAD,
+                name=label[1],
+                args=args,
+                next=choice,
+                optional=tuple(s for s in range(len(args)) if not table.given[s][rows].all()),
+                updates=tuple(pair for pair in enumerate(changes, table.arity) if pair[1]),
+                doubts=tuple(own_doubts),
+            )
+        )
+    names = ["arg"] if table.arity == 1 else [f"arg{slot + 1}" for slot in range(table.arity)]
+    names += [variable.name for variable in table.variables]
+    return Program(table.arity, tuple(names), tuple(nodes)).trimmed()
+
+
+def _jumps(choice: Expression, place: Place) -> Expression:
+    """From a rule that gives labels to one that gives nodes."""
+    if choice[0] == "if":
+        return (*choice[:2], *(_jumps(branch, place) for branch in choice[2:]))
+    return constant(place.edges.get(choice[1], END))
+
+
+def _rivalries(
+    program: str,
+    graph: Graph,
+    index: int,
+    drafts: Sequence[tuple[Sequence[Expression], Expression]],
+) -> Iterator[Doubt]:
+    place, rules, choice = graph.places[index], graph.rules, drafts[index][1]
+    table = rules.table
+    where = whereabouts(program, table.labels[place.label][1])
+    if choice[0] == "if":
+        for rival in rules.rivals(place.leaving, None, _RIVAL_BITS):
+            differs = ("not", ("==", choice, _jumps(rival, place)))
+            yield Doubt(differs, f"{where}, two rules that fit the traces choose differently")
+    for node in dict.fromkeys(leaf[1] for leaf in leaves(choice) if leaf[1] != END):
+        arriving, (_, name, words) = (
+            graph.places[node].arriving,
+            table.labels[graph.places[node].label],
+        )
+        for slot in (slot for slot, word in enumerate(words) if word is None):
+            rule = rules.argument(arriving, slot)
+            for rival in rules.rivals(arriving, slot, _RIVAL_BITS):
+                differs = ("not", ("==", rule.expression, rival))
+                if choice[0] == "if":
+                    differs = ("and", differs, ("==", choice, constant(node)))
+                yield Doubt(
+                    differs,
+                    f"in {program}, two rules that fit the traces give {name} different arguments",
+                )
