@@ -18,7 +18,7 @@ from npl_tf.decoding.habit_charges import HabitCharges
 from npl_tf.layers.choices import Choices
 from npl_tf.losses.arcs import LOG_ZERO
 from npl_tf.model.npl import NPL
-from npl_tf.prior.style import EDGE, Style, first_program_name, num_names
+from npl_tf.prior.style import EDGE, first_program_name, num_names
 from npl_tf.traces.trace import OP, PAD, POP, PUSH
 
 BEAM = 4
@@ -68,10 +68,9 @@ def search(
     controller = model.controller.bind()
     choices, batch = controller.choices, programs.shape[0]
     projected = controller.project(model.encoder(observations))
-    style = Style.of(model.style)
-    most_calls = max(MAX_CALLS_IN_A_ROW, 2 * style.transitions)
-    contexts, penalties = style.penalty_tables(model.spec, penalty)
-    habits = HabitCharges(style.habits, choices, penalty)
+    most_calls = max(MAX_CALLS_IN_A_ROW, 2 * model.style.transitions)
+    contexts, penalties = model.style.penalty_tables(model.spec, penalty)
+    habits = HabitCharges(model.style.habits, choices, penalty)
     first_program = first_program_name(model.spec)
     rows = tf.tile(tf.range(batch)[:, None], [1, BEAM])
 

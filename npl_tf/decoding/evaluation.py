@@ -25,13 +25,21 @@ def evaluate_examples(model: NPL, examples: Any) -> Scores:
     return Scores.of(replay_outcomes(model, as_examples(examples)))
 
 
-def evaluate_task(model: NPL, task: Task, problems: Sequence[Problem]) -> dict[str, float]:
-    """The shares `solved` (right answer), `exact` (the expert's operations) and `tree` (calls)."""
+def evaluate_task(
+    model: NPL, task: Task, problems: Sequence[Problem], *, engine: str | None = None
+) -> dict[str, float]:
+    """The shares `solved` (right answer), `exact` (the expert's operations) and `tree` (calls).
+
+    `unsure` is the number of runs that had a `doubt`. `engine` is as for `solve`.
+    """
     codec, totals = Codec(task.spec), np.zeros(3)
+    unsure = 0
     for indices, _, _ in run_groups([task.max_steps(problem) for problem in problems]):
         group = [problems[index] for index in indices]
-        for problem, run in zip(group, solve(model, task, group), strict=True):
+        for problem, run in zip(group, solve(model, task, group, engine=engine), strict=True):
             outcome = compare(run, codec.encode_actions(task.expert(problem)), annotated=True)
             solved = run.status == Status.DONE and run.answer == task.solution(problem)
             totals += [solved, outcome.exact, bool(outcome.tree)]
-    return dict(zip(("solved", "exact", "tree"), (totals / len(problems)).tolist(), strict=True))
+            unsure += run.doubt is not None
+    solved, exact, tree = (totals / len(problems)).tolist()
+    return {"solved": solved, "exact": exact, "tree": tree, "unsure": unsure}

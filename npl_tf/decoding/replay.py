@@ -9,7 +9,6 @@ import tensorflow as tf
 from npl_tf.backend.hardware import widened
 from npl_tf.decoding.greedy import decode
 from npl_tf.model.npl import NPL
-from npl_tf.prior.style import Style
 from npl_tf.tasks.task import World
 from npl_tf.traces.codec import Codec
 from npl_tf.traces.examples import Example, bucket, group_by_length, make_batch
@@ -45,7 +44,7 @@ def replay(model: NPL, examples: Sequence[Example]) -> list[Run]:
     """The model's greedy run on each example, up to one operation more than was recorded."""
     counts = np.array([np.sum(example["actions"][:, 0] == OP) for example in examples], np.int32)
     pace = bucket(math.ceil(2 * model.limits.steps_per_operation), _STEPS_PER_OPERATION)
-    burst = Style.of(model.style).transitions  # a short trace may make many calls at once
+    burst = model.style.transitions  # a short trace may make many calls at once
     steps = np.maximum(pace * (counts + 1), [max(len(e["actions"]), 4 * burst) for e in examples])
     runs: dict[int, Run] = {}
     lengths = -(-steps // pace)

@@ -55,10 +55,6 @@ class Style:
         ]
         return cls(tuple(map(Bigram._make, style["bigrams"])), tuple(habits), style["transitions"])
 
-    def __iter__(self) -> Any:
-        yield from self.bigrams
-        yield from ((*habit.frame, *habit.previous, *habit[2:]) for habit in self.habits)
-
     def penalty_tables(self, spec: Spec, nats: float) -> tuple[np.ndarray, np.ndarray]:
         """`contexts[program, previous]` is a row of `penalties[context, following]`."""
         contexts = np.zeros((len(spec.programs), num_names(spec)), np.int32)

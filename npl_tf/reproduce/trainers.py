@@ -100,7 +100,10 @@ class PolicyTrainer(_Trainer):
         return {
             "steps": recipe.steps_done,
             "validation": {"exact": validation.exact, "operations": validation.operations},
-            "test": {size: evaluate_task(model, self.task, p) for size, p in self.tests.items()},
+            "test": {
+                size: evaluate_task(model, self.task, p, engine="network")
+                for size, p in self.tests.items()
+            },
         }
 
 
