@@ -71,7 +71,7 @@ def _train(options: argparse.Namespace, folder: RunFolder, strategy: Any) -> int
             data_settings={key: getattr(options, key) for key in DATA_SETTINGS},
         )
         _describe(recipe, inferred=not tasks.is_task(options.source))
-        model = recipe.build_model()
+        model: Any = recipe.build_model()
     with devices.reporting_lost_workers():
         fitting.fit(model, recipe, folder, "exact")
     report = recipe.report

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -27,7 +28,8 @@ def test_training_learns_and_keeps_its_streams_clean(addition_run):
 
 def test_it_adds_1000_digits_with_the_experts_tree(addition_run):
     result = npl("eval", addition_run[0], "--digits", 1000, "--count", 16, "--json")
-    assert result.json == {"digits": 1000, "count": 16, "solved": 1.0, "exact": 1.0, "tree": 1.0}
+    scores = {"solved": 1.0, "exact": 1.0, "tree": 1.0, "unsure": 0, "engine": ANY}
+    assert result.json == {"digits": 1000, "count": 16, **scores}
 
 
 def test_awkward_sums(adder):
@@ -117,6 +119,7 @@ def test_eval_replays_a_file_and_shows_where_it_diverges(addition_run, tmp_path)
         "tree": 0.25,
         "operations": (total - lost - 1) / total,
         "unreadable": 1,
+        "engine": ANY,
     }
     assert "line 3" in result.err
     assert "unknown field 'mood'" in result.err
@@ -134,6 +137,14 @@ def test_help_imports_no_tensorflow():
     assert "train" in out
     assert "'tensorflow'" not in out
     assert "'numpy'" not in out
+
+
+def test_a_bare_model_works_as_its_folder_does(addition_run, tmp_path):
+    bare = shutil.copy(addition_run[0] / "model.keras", tmp_path / "bare.keras")
+    assert npl("run", bare, 48, 25) == (0, "73\n", "")
+    assert npl("show", bare, "--out", tmp_path / "graph.svg").status == 0
+    assessment = npl_tf.load(bare).assessment
+    assert (assessment.verdict, assessment.scores["validation"]["exact"]) == ("learned", 1)
 
 
 def test_the_record_holds_the_call_graph(addition_run):
