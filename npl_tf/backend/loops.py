@@ -126,7 +126,7 @@ def _backward(
         values, seen = iter(_row(stored, index)), _row(inputs, index)
         carry = _map(lambda _: next(values), changes)
         sources = carry, _floats(seen), shared
-        # A kept value stands in for its tensor, so XLA drops the code that would compute that.
+        # Each `keep` now gives the value that was stored, so XLA drops its computation.
         with tf.GradientTape() as tape, _kept_by(tf.grad_pass_through(lambda _: next(values))):
             tape.watch(sources)
             results = _map(tf.identity, _flatten(body(index, carry, seen)))

@@ -63,5 +63,5 @@ def _on_new_problems(
         data_seed=settings.get("data_seed", 0),
         traces=settings.get("traces"),
     )
-    scores = npl_tf.evaluate_task(model, task, problems)
+    scores = npl_tf.evaluate_task(model, task, problems, engine=options.engine)
     return {task.size_name: size, "count": len(problems), **scores}

@@ -75,7 +75,7 @@ def run_engine(
 
     shape = [step_limits.shape[0], engine.spec.action_size]
     record = tf.TensorArray(tf.int32, max_steps, element_shape=shape)
-    # Writing a row settles the batch's size, even if no run takes a step.
+    # The array learns the batch's size from its first write, and the loop may write nothing.
     record = record.write(0, tf.zeros([tf.size(step_limits), shape[1]], tf.int32))
     doubts = [tf.zeros_like(step_limits)] if len(engine.doubts) > 1 else []
     _, _, state, stack, record, *doubts = repeat(

@@ -50,15 +50,17 @@ class Choices:
         """Look-ups between actions and columns. Without XLA, each operation saved is time saved."""
         softmaxes = np.repeat(np.arange(len(sizes)), sizes)
         self._ranks = np.concatenate([np.arange(size, dtype=np.int32) for size in sizes])
-        # The mask of an unused slot allows column 0 alone, whose rank is 0.
+        # A rank is a column's place within its softmax. Each softmax has a mask of its columns,
+        # and a last mask serves unused slots: it allows only column 0, so they get the value 0.
         self._masks = np.vstack([self._membership.T > 0, np.arange(self.size) == 0])
         self._name_masks = np.vstack(
             [self._masks[softmaxes[self._name_start[[OP, PUSH]]]], np.arange(self.size) == POP - OP]
         )
-        # By a name's column. A return has no name, so its kind's column stands in.
+        # For the column of each name: its kind and index, and its slots' masks. A return has
+        # no name, so the column of its kind is used.
         self._heads = np.tile(np.array([POP, 0], np.int32), (self.size, 1))
         self._slot_masks = np.full((self.size, self.num_slots), len(sizes), np.int32)
-        # By kind and name: what `columns` adds to an action.
+        # By kind and name: what to add to each number of an action to get its column.
         offsets = np.full((POP + 1, most_names, 2 + self.num_slots), -self.size, np.int32)
         offsets[..., 0] = -OP
         for kind in (OP, PUSH):

@@ -102,7 +102,8 @@ def merge(arrivals: Sequence[Node]) -> Node:
         pairs = [(w[:, None], t) for w, t in zip(weights, tensors, strict=True) if t is not None]
         if len(pairs) < len(tensors):
             return tf.add_n([weight * tensor for weight, tensor in pairs]) if pairs else None
-        # The weights sum to 1, so the first one's gradient, a sum over the state, can be spared.
+        # The weights sum to 1, so the mean can be written without the first, which saves its
+        # gradient.
         first = pairs[0][1]
         return tf.add_n([first, *(weight * (tensor - first) for weight, tensor in pairs[1:])])
 

@@ -29,7 +29,7 @@ from npl_tf.traces.trace import OP, PAD, POP, PUSH
 LATTICES = ("linear", "paper", "ctc")
 ENGINES = ("script", "network")
 
-# The paper's lattice and CTC run this much longer than the annotated traces suggest.
+# The paper's lattice and CTC allow this many times the steps that the annotated traces take.
 _STEP_MARGIN = 1.1
 
 
@@ -187,7 +187,7 @@ class NPL(CompiledModel):
         if replicas.count() > 1 and "calls" not in data:
             data = replicas.gather_batch(data)
         parts = self._split(data)
-        # A split batch brings its own weights, which sum to one example.
+        # The weights of a split batch already sum to 1, so its loss needs no averaging.
         count = tf.cast(1 if "calls" in data else tf.size(data["program"]), self.dtype)
         return self.learn([self._run_part(*item, True, True) for item in parts.items()], count)
 

@@ -204,3 +204,9 @@ def test_tfds_loads_offline(name, sizes, annotated, tmp_path, monkeypatch):
     assert all(e["annotated"] == (PUSH in e["actions"][:, 0]) for split in splits for e in split)
     assert Spec.of(info.metadata["spec"]) == BUILT_IN[name].spec
     assert next(iter(datasets["train"].padded_batch(16)))["actions"].shape[0] == 16
+
+
+@pytest.mark.parametrize("name", ["addition", "copy", "qa", "execute"])
+def test_a_datasets_homepage_is_its_paper(name, tmp_path):
+    homepage = tfds.builder(f"npl_{name}", data_dir=tmp_path).info.homepage
+    assert homepage.startswith(("https://arxiv.org/abs/", "https://openreview.net/"))

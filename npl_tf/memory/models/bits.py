@@ -129,8 +129,8 @@ class NeuralTuringMachine(_BitModel):
     Args:
         channels, bits: The widths of an input and of an output.
         controller, units, num_layers, heads, memory_rows, memory_width: As for `NTMCell`.
-        training_rows: The memory's size for the loss, if it is smaller. What a head spills is
-            then spread over fewer rows, so training sees the drift that longer runs would have.
+        training_rows: The memory's size for the loss, if it is smaller. A head's stray attention
+            then falls on fewer rows, so training meets the errors that build up in longer runs.
     """
 
     def __init__(
