@@ -8,6 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 import npl_tf
+from npl_tf.scripts.induction import induce
+from npl_tf.scripts.printing import python_module
+from npl_tf.traces.inference import infer_spec
 from npl_tf.traces.trace import PUSH, op
 
 FOLDER = Path(__file__).parents[1] / "examples" / "algorithms"
@@ -46,6 +49,12 @@ def test_five_annotated_traces_name_every_program(algorithm):
     assert [trace.annotated for trace in traces] == [True] * 5 + [False] * 3
     assert programs(*traces) == programs(runner.demonstrate(algorithm, 30, 0))
     assert traces == runner.record(algorithm, flat=3) != runner.record(algorithm, flat=3, seed=1)
+
+
+def test_the_exported_script_solves_a_large_problem(algorithm):
+    traces, module = runner.record(algorithm), {"__name__": "policy"}
+    exec(python_module(induce(traces).script, infer_spec(traces)), module)
+    assert runner.judge(algorithm, module["Executor"], count=1) == 1
 
 
 def test_the_command_records_without_tensorflow(tmp_path):

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import itertools
 import logging
 import subprocess
 import sys
@@ -26,6 +27,7 @@ from written_scripts import (
 from npl_tf.scripts.interpreter import Interpreter, ScriptRun
 from npl_tf.scripts.printing import python_module
 from npl_tf.scripts.script import END, Script
+from npl_tf.traces.observations import observation_checker
 from npl_tf.traces.outcomes import Status
 from npl_tf.traces.spec import Field
 from npl_tf.traces.trace import OP, PUSH
@@ -198,6 +200,27 @@ def test_numpy_values_new_text_and_numeric_keys_are_accepted(copier):
     seen = {"n": np.float32(3), "word": np.str_("new"), "note": "new", "grid": np.eye(2, dtype=int)}
     operation = copier().step({**seen, 7: np.int64(4), "unknown but absent": None})
     assert repr(operation.args) == "(3, 'new', 0, 4)"
+
+
+def test_it_refuses_the_same_observations_as_the_library():
+    values = [None, 0, 1.0, 0.5, 2**70, 1e39, float("nan"), True, "a", "b", b"a", {}, np.int8(1)]
+    values += [[], [None, None], [0, None], ("a", "a"), [[0], 1], [True, 1], np.zeros(2)]
+    kinds = [{}, {"categories": ["a", 0, 1]}, {"categories": [True]}]
+    kinds.append({"categories": ["a"], "open": True})
+
+    def refuses(step, value):
+        try:
+            step({"x": value})
+        except ValueError:
+            return True
+        return False
+
+    for kind, shape, required in itertools.product(kinds, [(), (2,)], [False, True]):
+        spec = spec_of(Field("x", **kind, shape=shape, required=required))
+        executor_class = executor_of(Script({"MAIN": program(start(END))}), spec)
+        for value in values:
+            expected = refuses(observation_checker(spec), value)
+            assert refuses(executor_class().step, value) == expected, (spec.fields, value)
 
 
 def test_bad_options_are_refused(copier):
