@@ -5,7 +5,7 @@ import textwrap
 import pytest
 from hypothesis import given, settings
 from random_scripts import cases
-from written_scripts import (
+from sample_scripts import (
     ADDITION,
     HANOI,
     MAZE,
@@ -180,6 +180,7 @@ def test_a_count_starts_at_zero():
         (("+", ("-", constant(-1), B), A), "a - b - 1"),
         (("*", ("+", A, B), ("//", C, constant(2))), "(a + b) * (c // 2)"),
         (("not", ("or", equals("a", "x"), equals("a", None))), 'a not in ("x", absent)'),
+        (("==", when(("<", A, B), 2, 3), when(equals("c", 1), 3, 2)), "(a < b) == (c != 1)"),
         (("in", A, *range(10)), "a in range(10)"),
         (("field", "g", ("place", "g", "me", 0), constant(2)), 'g[row_of("me", g)][2]'),
         (("place", "g", 1, 1, 0), "column_of(1, g[:, :, 0])"),

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from random_scripts import HOSTILE_NAMES, cases
-from written_scripts import (
+from sample_scripts import (
     ADDITION,
     ADDITION_SPEC,
     equals,

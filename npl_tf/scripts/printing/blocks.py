@@ -18,7 +18,7 @@ from npl_tf.scripts.expressions import (
     parts,
     rewrite,
 )
-from npl_tf.scripts.printing.statements import Act, Assign, Statement, Support
+from npl_tf.scripts.printing.statements import Act, Assign, Check, Statement, Support
 from npl_tf.scripts.printing.tidying import negated, tidied
 from npl_tf.scripts.script import END, Doubt, Node, Program
 from npl_tf.traces.trace import PAD
@@ -115,7 +115,8 @@ def _chain_two_tests(graph: Graph) -> bool:
     return False
 
 
-def _reads(*expressions: Expression) -> set[int]:
+def reads(*expressions: Expression) -> set[int]:
+    """The variables that occur in the expressions."""
     return {part[1] for one in expressions for part in parts(one) if part[0] == "variable"}
 
 
@@ -125,7 +126,7 @@ def _live_variables(nodes: dict[int, Node], graph: Graph) -> dict[int, set[int]]
     for index in nodes:
         tests = [graph[i] for i in reachable(graph, graph[index].targets, nodes)]
         following[index] = {t for b in (graph[index], *tests) for t in b.targets if t in nodes}
-    live = {i: _reads(node.next, *(d.test for d in node.doubts)) for i, node in nodes.items()}
+    live = {i: reads(node.next, *(d.test for d in node.doubts)) for i, node in nodes.items()}
     while True:
         grown = {
             index: live[index].union(*(_needed_by(nodes[i], live[i]) for i in following[index]))
@@ -139,7 +140,7 @@ def _live_variables(nodes: dict[int, Node], graph: Graph) -> dict[int, set[int]]
 def _needed_by(node: Node, live: set[int]) -> set[int]:
     """The variables that matter before a node, if `live` are those that matter after it."""
     updates = {variable: value for variable, value in node.updates if variable in live}
-    return _reads(*node.args, *updates.values()) | (live - updates.keys())
+    return reads(*node.args, *updates.values()) | (live - updates.keys())
 
 
 def _is_only_counted(variable: int, nodes: list[Node]) -> bool:
@@ -162,9 +163,10 @@ def _statements(node: Node, live: set[int], variables: list[str]) -> list[Statem
 
     updates = {v: tidied(rewrite(value, expanded)) for v, value in node.updates if v in live}
     updates = {v: value for v, value in updates.items() if value != ("variable", v)}
-    doubts = [Doubt(tidied(doubt.test), doubt.reason) for doubt in node.doubts]
+    doubts = tuple(Doubt(tidied(doubt.test), doubt.reason) for doubt in node.doubts)
+    checks = [Check(doubts)] if doubts else []
     if node.kind == PAD:
-        return [*_in_order(updates), *doubts]
+        return [*_in_order(updates), *checks]
 
     # A count reads best after the action that it counts. What is observed must be stored before.
     later = {
@@ -172,24 +174,24 @@ def _statements(node: Node, live: set[int], variables: list[str]) -> list[Statem
         for variable, value in node.updates
         if variable in updates and not {p[0] for p in parts(value)} & {"field", "place", "given"}
     }
-    while early := [v for v in later if _reads(later[v]) & (updates.keys() - later.keys())]:
+    while early := [v for v in later if reads(later[v]) & (updates.keys() - later.keys())]:
         del later[early[0]]
     before = {variable: value for variable, value in updates.items() if variable not in later}
     args = []
     for value in map(tidied, node.args):
         holder = next((v for v, stored in before.items() if repr(stored) == repr(value)), None)
-        if holder is None and _reads(value) & before.keys():
+        if holder is None and reads(value) & before.keys():
             before[holder := len(variables)] = value
             variables.append("argument")
         args.append(value if holder is None or value[0] == "const" else ("variable", holder))
     act = Act(node.kind, node.name, tuple(args), node.optional)
-    return [*_in_order(before), act, *_in_order(later), *doubts]
+    return [*_in_order(before), act, *_in_order(later), *checks]
 
 
 def _in_order(updates: dict[int, Expression]) -> Iterator[Assign]:
     """Simultaneous updates one by one, each after those that read its old value, or else joined."""
     left = dict(updates)
-    while free := [v for v in left if v not in _reads(*(left[w] for w in left if w != v))]:
+    while free := [v for v in left if v not in reads(*(left[w] for w in left if w != v))]:
         yield Assign((free[0],), (left.pop(free[0]),))
     if left:
         yield Assign(tuple(left), tuple(left.values()))

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from npl_tf.scripts.expressions import ARITHMETIC, ORDERS, Expression, parts
 from npl_tf.scripts.printing.notation import (
     CHOICE,
-    INDENT,
     Line,
     Notation,
     distinct,
@@ -115,7 +114,7 @@ def _traces(support: Support, total: int) -> str:
 
 
 def _with_comments(lines: list[Line], total: int) -> str:
-    texts = [INDENT * line.depth + line.text for line in lines]
+    texts = list(map(str, lines))
     widths = [_width(text) for text, line in zip(texts, lines, strict=True) if line.taken]
     column = max((width for width in widths if width <= _LAST_COMMENT_COLUMN), default=0)
     for index, line in enumerate(lines):

@@ -10,14 +10,16 @@ import inspect
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from npl_tf.scripts.expressions import ARITHMETIC, Expression
 from npl_tf.scripts.printing import runtime
+from npl_tf.scripts.printing.blocks import reads
 from npl_tf.scripts.printing.notation import (
     ATOM,
     CHOICE,
     INDENT,
+    Line,
     Notation,
     Text,
     distinct,
@@ -26,7 +28,7 @@ from npl_tf.scripts.printing.notation import (
 )
 from npl_tf.scripts.printing.statements import Act
 from npl_tf.scripts.printing.structure import structure
-from npl_tf.scripts.script import Program, Script
+from npl_tf.scripts.script import Doubt, Program, Script
 from npl_tf.traces.spec import Field, Spec
 from npl_tf.traces.trace import OP
 
@@ -40,6 +42,7 @@ Afterwards `executor.status[0]` says how the run ended. Unless `executor.doubts[
 a case that training left open, and may have gone wrong.
 
 Each program below yields its operations and calls. `seen` always holds the latest observation.
+The `_check` functions only look for open cases, and never change what a program does.
 """'''
 
 _RESERVED = {*keyword.kwlist, *vars(runtime), "Executor", "seen"}
@@ -49,30 +52,50 @@ _BUILTINS_IN_PROGRAMS = {"abs", "float", "max", "min", "range"}
 def python_module(script: Script, spec: Spec) -> str:
     """The source of a module whose `Executor` acts as `npl_tf.Executor` does with this script."""
     free = script.free_fields()
-    flags = flags_of(field for field in spec.fields if field.name not in free)
-    numbers = {f.name for f in spec.fields if f.required and not f.categories and not f.shape}
+    notation = _Python(spec.fields, free)
     names = distinct(map(_identifier, script.programs), _RESERVED | vars(builtins).keys())
-    functions = [
-        _function(name, program, flags, numbers)
-        for name, program in zip(names, script.programs.values(), strict=True)
-    ]
+    functions = list(map(notation.function, names, script.programs.values()))
+    checks = [f"def {name}{rest}" for rest, name in notation.checks.items()]
+    checks[:1] = [f"# Cases that training left open.\n\n\n{first}" for first in checks[:1]]
     executor = [
         "class Executor(BaseExecutor):",
         *_table("programs", zip(script.programs, names, strict=True)),
-        *_table("fields", ((f.name, _field(f, f.name in free)) for f in spec.fields)),
+        *_table("fields", ((f.name, _field(f, f.name in free, notation)) for f in spec.fields)),
     ]
     imports, support = _runtime_source()
-    sections = [f"{_DOCSTRING}\n\n{imports}", *functions, support, "\n".join(executor)]
+    sections = [f"{_DOCSTRING}\n\n{imports}", *functions, *checks, support, "\n".join(executor)]
     return "\n\n\n".join(sections) + "\n"
 
 
 class _Python(Notation):
+    """Writes the functions of one module.
+
+    Attributes:
+        checks: The name of each function that holds doubts, by the rest of its source.
+    """
+
     ABSENT = "None"
 
-    def __init__(self, variables: Sequence[str], flags: dict[str, bool], numbers: set[str]) -> None:
-        """`numbers` are the fields that always hold one."""
-        super().__init__(variables, flags)
-        self._numbers = numbers
+    def __init__(self, fields: Sequence[Field], free: Container[str]) -> None:
+        super().__init__([], flags_of(field for field in fields if field.name not in free))
+        self._numbers = {f.name for f in fields if f.required and not (f.categories or f.shape)}
+        self.checks: dict[str, str] = {}
+
+    def function(self, name: str, program: Program) -> str:
+        arity, variables, body = structure(program, doubts=True)
+        self.variables = distinct(map(_identifier, variables), _RESERVED | _BUILTINS_IN_PROGRAMS)
+        lines = list(self.lines(body, 1))
+        if not any(line.text.startswith("yield ") for line in lines):
+            lines.append(Line(1, "yield from ()"))
+        return "\n".join([f"def {name}{self._parameters(range(arity))}:", *map(str, lines)])
+
+    def check(self, doubts: Sequence[Doubt], depth: int) -> Iterator[Line]:
+        """In a function of their own, since there are often more doubts than actions."""
+        parameters = self._parameters(sorted(reads(*(doubt.test for doubt in doubts))))
+        source = "\n".join([f"{parameters}:", *map(str, super().check(doubts, 1))])
+        # No identifier that is made from a user's name starts with "_".
+        name = self.checks.setdefault(source, f"_check_{len(self.checks) + 1}")
+        yield Line(depth, f"yield from {name}{parameters}")
 
     def action(self, act: Act) -> str:
         args = [quoted(act.name), *map(self.value, act.args)]
@@ -101,6 +124,9 @@ class _Python(Notation):
         function = "quotient" if sign == "//" else "remainder"
         return f"{function}({self.number(a)}, {self.number(b)})", ATOM
 
+    def _parameters(self, variables: Iterable[int]) -> str:
+        return f"({', '.join(['seen', *(self.variables[index] for index in variables)])})"
+
     def _is_number(self, expression: Expression) -> bool:
         match expression:
             case "const", value:
@@ -110,17 +136,6 @@ class _Python(Notation):
             case "//" | "%", _, divisor:
                 return divisor[0] == "const" and self._is_number(divisor) and divisor[1] != 0
         return expression[0] in ARITHMETIC
-
-
-def _function(name: str, program: Program, flags: dict[str, bool], numbers: set[str]) -> str:
-    arity, variables, body = structure(program, doubts=True)
-    variables = distinct(map(_identifier, variables), _RESERVED | _BUILTINS_IN_PROGRAMS)
-    lines = list(_Python(variables, flags, numbers).lines(body, 1))
-    source = [f"def {name}({', '.join(['seen', *variables[:arity]])}):"]
-    source += [INDENT * line.depth + line.text for line in lines]
-    if not any(line.text.startswith("yield ") for line in lines):
-        source.append(f"{INDENT}yield from ()")
-    return "\n".join(source)
 
 
 def _identifier(name: str) -> str:
@@ -136,12 +151,12 @@ def _table(name: str, rows: Iterable[tuple[str, str]]) -> list[str]:
     return [f"{INDENT}{name} = {{", *lines, f"{INDENT}}}"]
 
 
-def _field(field: Field, free: bool) -> str:
+def _field(field: Field, free: bool, notation: Notation) -> str:
     options = []
     if field.categories and (free or field.open):
         options.append("text=True")
     elif field.categories:
-        categories = map(_Python([], {}, set()).literal, field.categories)
+        categories = map(notation.literal, field.categories)
         options.append(f"categories=[{', '.join(categories)}]")
     options += [f"shape={list(field.shape)}"] * bool(field.shape)
     return f"Field({', '.join(options + ['required=True'] * field.required)})"

@@ -7,7 +7,16 @@ from typing import Any, ClassVar, NamedTuple
 
 from npl_tf.files.text import printable
 from npl_tf.scripts.expressions import ABSENT, Expression, parts
-from npl_tf.scripts.printing.statements import Act, Assign, If, Jump, Statement, Support, While
+from npl_tf.scripts.printing.statements import (
+    Act,
+    Assign,
+    Check,
+    If,
+    Jump,
+    Statement,
+    Support,
+    While,
+)
 from npl_tf.scripts.printing.structure import is_elif
 from npl_tf.scripts.printing.tidying import choices, negated
 from npl_tf.scripts.script import Doubt
@@ -26,6 +35,9 @@ class Line(NamedTuple):
     text: str
     taken: Support = ()  # for the branch that starts here
     skipped: Support = ()  # for its alternative, if that has no line of its own
+
+    def __str__(self) -> str:
+        return INDENT * self.depth + self.text
 
 
 def quoted(text: str, mark: str = '"') -> str:
@@ -87,6 +99,11 @@ class Notation(abc.ABC):
     def division(self, sign: str, a: Expression, b: Expression) -> Text:
         return f"{self.number(a, PRODUCT)} {sign} {self.number(b, ATOM)}", PRODUCT
 
+    def check(self, doubts: Sequence[Doubt], depth: int) -> Iterator[Line]:
+        for doubt in doubts:
+            yield Line(depth, f"if {self.test(doubt.test)}:")
+            yield Line(depth + 1, self.doubt(doubt.reason))
+
     def lines(self, code: Sequence[Statement], depth: int) -> Iterator[Line]:
         for statement in code:
             match statement:
@@ -96,9 +113,8 @@ class Notation(abc.ABC):
                     yield Line(depth, self._assignment(statement))
                 case Jump(keyword):
                     yield Line(depth, keyword)
-                case Doubt(test, reason):
-                    yield Line(depth, f"if {self.test(test)}:")
-                    yield Line(depth + 1, self.doubt(reason))
+                case Check(doubts):
+                    yield from self.check(doubts, depth)
                 case While(test, body, support):
                     yield Line(depth, f"while {self.test(test) if test else True}:", *support)
                     yield from self.lines(body, depth + 1)

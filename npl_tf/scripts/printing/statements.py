@@ -25,6 +25,12 @@ class Act(NamedTuple):
     optional: tuple[int, ...]
 
 
+class Check(NamedTuple):
+    """The doubts of one `Node`."""
+
+    doubts: tuple[Doubt, ...]
+
+
 class If(NamedTuple):
     test: Expression
     then: list["Statement"]
@@ -42,7 +48,7 @@ class Jump(NamedTuple):
     keyword: str  # "break", "continue" or "return"
 
 
-Statement = Assign | Act | Doubt | If | While | Jump
+Statement = Assign | Act | Check | If | While | Jump
 
 
 class Function(NamedTuple):

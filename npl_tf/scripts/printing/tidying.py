@@ -44,6 +44,9 @@ def _tidy(expression: Expression) -> Expression:
             return negated(test)
         case "==", ("const", _) as a, b:
             return ("==", b, a)
+        case "==", ("if", p, ("const", a), ("const", b)), ("if", q, ("const", c), ("const", d)):
+            if a != b and {a, b} == {c, d}:
+                return ("==", p, q if a == c else negated(q))
         case "in", subject, value:
             return ("==", subject, constant(value))
         case "or", a, b if (first := choices(a)) and (second := choices(b)):
