@@ -12,6 +12,8 @@ from npl_tf.files.text import printable
 if TYPE_CHECKING:
     from npl_tf.model.npl import NPL
 
+_MOST_NAMED = 5
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -31,12 +33,15 @@ def main(options: argparse.Namespace) -> None:
     model, record = common.open_model(options.model)
     if options.file:
         traces = common.with_progress(npl_tf.read_traces(options.file))
-        evaluation = npl_tf.evaluate_traces(model, traces)
+        evaluation = npl_tf.evaluate_traces(model, traces, engine=options.engine)
         for cause in evaluation.unreadable:
             common.say(f"failed: {cause}")
+        for cause in evaluation.unsure[:_MOST_NAMED]:
+            common.say(f"unsure: {cause}")
         results = {
             **dataclasses.asdict(evaluation.scores),
             "unreadable": len(evaluation.unreadable),
+            "unsure": len(evaluation.unsure),
         }
         notes = evaluation.divergences
     else:

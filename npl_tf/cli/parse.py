@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import npl_tf
-from npl_tf.cli import common
+from npl_tf.cli import common, tasks
 from npl_tf.files.text import printable
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="print the N traces most worth annotating, in place of the traces",
     )
+    tasks.add_engine_argument(parser)
 
 
 def main(options: argparse.Namespace) -> None:
@@ -40,7 +41,7 @@ def main(options: argparse.Namespace) -> None:
             yield trace
 
     def parsed() -> Iterator["Trace"]:
-        for trace in npl_tf.annotate(model, read(), reparse=options.reparse):
+        for trace in npl_tf.annotate(model, read(), reparse=options.reparse, engine=options.engine):
             if "error" in trace.extras:
                 common.say(f"failed: {trace.extras['error']}")
             if flat.popleft() and options.least_sure:

@@ -81,10 +81,12 @@ def _train(options: argparse.Namespace, folder: RunFolder, strategy: Any) -> int
     calls = model.assessment.data["calls"]
     fitting.save(model, recipe, options, {"calls": calls, **dataclasses.asdict(report)})
     if report.verdict == "not learned":
-        remedy = "leave out --steps" if options.steps else "try another --seed"
+        for line in report.advice:
+            common.say(line)
+        remedy = "; leave out --steps" if options.steps and not report.conflict else ""
         common.say(
-            f"npl: error: training failed; {remedy}, or annotate more traces. The model and its "
-            f"curves are in {folder.path} to look at"
+            f"npl: error: training failed{remedy}. The model and its curves are in {folder.path} "
+            "to look at"
         )
         return common.NOT_LEARNED
     print(f"{report}\nmodel: {folder.model}")

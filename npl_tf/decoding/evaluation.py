@@ -7,6 +7,7 @@ import numpy as np
 
 from npl_tf.decoding.greedy import run_groups, solve
 from npl_tf.decoding.replay import replay
+from npl_tf.decoding.scripted import Replayer, trace_of
 from npl_tf.model.npl import NPL
 from npl_tf.tasks.task import Problem, Task
 from npl_tf.traces.codec import Codec
@@ -15,14 +16,17 @@ from npl_tf.traces.outcomes import Outcome, Scores, Status, compare
 
 
 def replay_outcomes(model: NPL, examples: Sequence[Example]) -> list[Outcome]:
-    """Runs the model on each example's recorded observations."""
+    """Runs the network on each example's recorded observations."""
     runs = zip(replay(model, examples), examples, strict=True)
     return [compare(run, example["actions"], bool(example["annotated"])) for run, example in runs]
 
 
-def evaluate_examples(model: NPL, examples: Any) -> Scores:
-    """Replays unbatched examples, from a dataset or a list."""
-    return Scores.of(replay_outcomes(model, as_examples(examples)))
+def evaluate_examples(model: NPL, examples: Any, *, engine: str | None = None) -> Scores:
+    """Replays unbatched examples, from a dataset or a list. `engine` is as for `solve`."""
+    if not (script := model.script_for(engine)):
+        return Scores.of(replay_outcomes(model, as_examples(examples)))
+    replayer, codec = Replayer(script, model.spec), Codec(model.spec)
+    return Scores.of([replayer.replay(trace_of(e, codec)).outcome for e in as_examples(examples)])
 
 
 def evaluate_task(

@@ -9,7 +9,9 @@ import tensorflow as tf
 
 from npl_tf.backend.hardware import widened
 from npl_tf.decoding.beam import search
+from npl_tf.decoding.scripted import Replayer, trace_of, with_tree
 from npl_tf.model.npl import NPL
+from npl_tf.traces.codec import Codec
 from npl_tf.traces.examples import Example, flatten, group_by_length, make_batch, unpad
 from npl_tf.traces.limits import MAX_DEPTH
 
@@ -31,7 +33,11 @@ class Parse(NamedTuple):
 
 
 def parse(
-    model: NPL, examples: Sequence[Example], *, penalty: float = STYLE_PENALTY
+    model: NPL,
+    examples: Sequence[Example],
+    *,
+    penalty: float = STYLE_PENALTY,
+    engine: str | None = None,
 ) -> list[Parse]:
     """Parses each example's operations. The lattice's limits do not bind the trees.
 
@@ -39,7 +45,24 @@ def parse(
         model: A trained model.
         examples: Flat examples; an annotated one's calls are ignored.
         penalty: Nats charged for each step that is outside `model.style`.
+        engine: With "network", the script does not parse even the examples that it explains.
     """
+    model.warn_if_unreliable()
+    examples, parses = list(map(flatten, examples)), {}
+    if script := model.script_for(engine):
+        replayer, codec = Replayer(script, model.spec), Codec(model.spec)
+        for index, example in enumerate(examples):
+            tree = replayer.parse(trace := trace_of(example, codec))
+            if tree and (parsed := with_tree(example, trace, tree, codec)):
+                parses[index] = Parse(parsed, 1.0, 0.0)
+    others = [example for index, example in enumerate(examples) if index not in parses]
+    found = iter(parse_by_network(model, others, penalty))
+    return [parses.get(index) or next(found) for index in range(len(examples))]
+
+
+def parse_by_network(
+    model: NPL, examples: Sequence[Example], penalty: float = STYLE_PENALTY
+) -> list[Parse]:
     function = model.compiled_function(("parse",), functools.partial(search, model))
     examples = [flatten(example) for example in examples]
     budget = widened(model.spec.fewer_if_wide(2**16))

@@ -93,6 +93,7 @@ class PolicyTrainer(_Trainer):
             seed=seed,
             preset=preset,
             may_be_noisy=False,
+            script=False,
         )
         model = self.model = recipe.reuse_model(self.model) if self.model else recipe.build_model()
         recipe.run(model, recipe.dataset)

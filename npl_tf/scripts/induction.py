@@ -29,7 +29,6 @@ from npl_tf.traces.trace import Action, Trace
 Trees = dict[int, list[Action]]  # by a trace's index
 # From a script and some traces that it fails to trees for them, the likeliest first.
 _Guesser = Callable[[Interpreter, Sequence[int]], Trees]
-DEBUG = False
 
 _EFFORT = 12_000  # for each way to guess; a unit takes under a millisecond
 _VALUE_COSTS = (2.5, 0.5)  # a repair trusts the script's arguments, or else its branches
@@ -67,7 +66,6 @@ class Induction:
     conflict: bool = False
     to_annotate: Sequence[int] = ()
     open_to_parses: bool = False
-    bits: float = 0
 
 
 class _Attempt(NamedTuple):
@@ -136,18 +134,18 @@ class _Search:
 
     def first_attempt(self) -> _Attempt:
         """From annotated trees alone: enough of them, and some that show each program."""
-        chosen, shown = self._take(self._annotated, _FIRST_STEPS), set()
+        chosen, shown = self._take(self._annotated, _FIRST_STEPS), set[object]()
         for index in [*chosen, *self._annotated]:
             names = {action[:2] for action in self._annotated[index]} | {
                 self._traces[index].program
             }
             chosen += [index] * bool(names - shown)
-            shown |= names
+            shown.update(names)
         return self._attempt({index: self._annotated[index] for index in chosen})
 
     def _attempt(self, fitted: Trees) -> _Attempt:
         fit = self._fitter.fit((self._traces[i], tree) for i, tree in sorted(fitted.items()))
-        interpreter, trees, failing = Interpreter(fit.script()), {}, []
+        interpreter, trees, failing = Interpreter(fit.script()), {}, list[int]()
         for indices in (dict.fromkeys([*fitted, *self._tried]), self._order):
             for index in () if failing else (i for i in indices if i not in trees):
                 if (run := replay(interpreter, self._traces[index], whole=False)).outcome.right:
@@ -155,11 +153,6 @@ class _Search:
                 else:
                     failing.append(index)
         self._tried += set(self._take(failing, _TRIED_STEPS)) - set(self._tried)
-        if DEBUG:
-            print(
-                f"fitted {len(fitted)} bits {fit.bits:.0f} wrong {fit.wrong} failing {len(failing)} effort left {self._effort.left:.0f}"
-            )
-            DEBUG != 1 and DEBUG(fit.script())
         return _Attempt(fit, fitted, trees, failing)
 
     def repairs(self, value_cost: float, interpreter: Interpreter, failing: Sequence[int]) -> Trees:
@@ -216,7 +209,6 @@ class _Search:
             reason=reason,
             to_annotate=flat[:_MOST_SUGGESTIONS],
             open_to_parses=bool(flat),
-            trees={"s": attempt.fit.script()},
         )
 
     def success(self, attempt: _Attempt) -> Induction:
@@ -232,11 +224,13 @@ class _Search:
                 reason=f"a script would only memorise: it needs rules for single traces ({names})",
                 to_annotate=[index for index in lone if index not in self._annotated],
                 open_to_parses=True,
-                trees={"s": script},
             )
-        unshown, suggested = [one for one in edges if one and one.isdisjoint(self._annotated)], []
+        unshown, suggested = (
+            [one for one in edges if one and one.isdisjoint(self._annotated)],
+            list[int](),
+        )
         while unshown and len(suggested) < _MOST_SUGGESTIONS:
             candidates = self._shortest(sorted(set().union(*unshown)))
             suggested.append(max(candidates, key=lambda i: sum(i in one for one in unshown)))
             unshown = [one for one in unshown if suggested[-1] not in one]
-        return Induction(script, attempt.trees, to_annotate=suggested, bits=attempt.fit.bits)
+        return Induction(script, attempt.trees, to_annotate=suggested)

@@ -7,7 +7,7 @@ from npl_tf.scripts.expressions import Evaluator, evaluator
 from npl_tf.scripts.script import END, Node, Script
 from npl_tf.traces.limits import MAX_DEPTH
 from npl_tf.traces.outcomes import Status
-from npl_tf.traces.trace import OP, PUSH, RETURN, Action, Observation
+from npl_tf.traces.trace import OP, PUSH, RETURN, Action, Observation, plain_number
 
 # Enough to unwind the deepest stack and build it again; more is a loop that never acts.
 _MOST_ACTIONS = 2 * MAX_DEPTH + 128
@@ -93,7 +93,7 @@ class ScriptRun:
                     self.status = Status.UNKNOWN_ARGUMENT
                     return None
                 frame[1:] = node, node.updated(seen, variables, args)
-                action = Action(node.source.kind, node.source.name, tuple(map(plain, args)))
+                action = Action(node.source.kind, node.source.name, tuple(map(plain_number, args)))
             if self._record:
                 self.actions.append(action)
             if action.kind == OP:
@@ -120,8 +120,3 @@ def _compile(node: Node) -> CompiledNode:
 
 def _lacks_argument(node: Node, args: Sequence[Any]) -> bool:
     return any(value is None and slot not in node.optional for slot, value in enumerate(args))
-
-
-def plain(value: Any) -> Any:
-    """As in a trace file, 3.0 is 3."""
-    return int(value) if type(value) is float and value.is_integer() else value

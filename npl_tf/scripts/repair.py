@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from npl_tf.scripts.expressions import leaves
-from npl_tf.scripts.interpreter import CompiledNode, Interpreter, plain
+from npl_tf.scripts.interpreter import CompiledNode, Interpreter
 from npl_tf.scripts.script import END
-from npl_tf.traces.trace import OP, PUSH, RETURN, Action, Observation, Trace, call
+from npl_tf.traces.trace import OP, PUSH, RETURN, Action, Observation, Trace, call, plain_number
 
 # What it costs to depart from the script. Changing a rule is cheaper than changing the graph.
 _OTHER_BRANCH = 0.3  # a node that may follow this one, but that its rule did not choose
@@ -120,7 +120,7 @@ class _Search:
             if index == END:
                 yield cost, RETURN, caller
             elif node.source.kind == PUSH or (OP, node.source.name) == target[:2]:
-                args = tuple(plain(argument(seen, variables, ())) for argument in node.args)
+                args = tuple(plain_number(argument(seen, variables, ())) for argument in node.args)
                 action = (
                     Action(PUSH, node.source.name, args) if node.source.kind == PUSH else target
                 )

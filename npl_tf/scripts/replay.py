@@ -16,7 +16,7 @@ class Replay(NamedTuple):
 
 
 def replay(interpreter: Interpreter, trace: Trace, *, whole: bool = True) -> Replay:
-    """A script *explains* a trace if the outcome is right. Unless `whole`, it stops at a mistake."""
+    """A script *explains* a trace if the outcome is right. `whole` goes on after a mistake."""
     wanted = [action for action in trace.actions if action.kind == OP]
     if trace.program not in interpreter.nodes:
         failed = Outcome(False, False if trace.annotated else None, 0, len(wanted))

@@ -112,9 +112,9 @@ class Script:
 
     def free_fields(self) -> set[str]:
         """The fields that it only copies or compares, so that a new category in them is fine."""
-        used, tested = set(), set()
+        used, tested = set[str](), set[str]()
         for program in self.programs.values():
-            origins = collections.defaultdict(set)
+            origins: dict[int, set[str]] = collections.defaultdict(set)
             for index, value in (update for node in program.nodes for update in node.updates):
                 origins[index] |= {leaf[1] for leaf in leaves(value) if leaf[0] == "field"}
             for part in (p for e in Script({"": program}).expressions() for p in parts(e)):

@@ -68,7 +68,7 @@ class Survey(NamedTuple):
 
 
 def survey(script: Script, traces: Mapping[int, Trace], fields: Sequence[Field]) -> Survey:
-    """`script` explains the traces, and its doubts are those of rivals that may not fit them all."""
+    """`script` explains the traces. Its doubts are those of rivals, which may not fit them all."""
     surveyor = _Surveyor(script, traces, fields)
     programs = {name: surveyor.program(name, one) for name, one in script.programs.items()}
     return Survey(Script(programs, len(traces)), surveyor.lone, surveyor.edges)
@@ -81,6 +81,12 @@ class _Surveyor:
         self.lone: list[int] = []
         self.edges: list[set[int]] = []
         self._num_traces = len(traces)
+        # All that a field can hold once its observation has been checked.
+        self._closed: dict[Expression, set[Any]] = {
+            ("field", field.name): {*field.categories, *[None] * (not field.required)}
+            for field in fields
+            if field.categories and not field.open
+        }
         self._used = {part for rule in script.expressions() for part in parts(rule)}
         self._visits: dict[tuple[str, int], list[_Visit]] = collections.defaultdict(list)
         self._watched = [
@@ -135,13 +141,21 @@ class _Surveyor:
                 for doubt in about_arguments[target] if target != END else ():
                     doubts.append(Doubt(_all(*goes, doubt.test), doubt.reason))
             support = tuple(len({v.trace for v in own}) for _, _, own in _ends(node.next, visits))
+            if test := _loop_test(program, index, visits):
+                skips = ("not", ("==", test, node.next))
+                doubts = [
+                    Doubt(skips, f"{where}, a loop is skipped, which no trace showed"),
+                    *doubts,
+                ]
+                support = tuple(len({v.trace for v in own}) for _, _, own in _ends(test, visits))
+                node = dataclasses.replace(node, next=test)
             nodes.append(dataclasses.replace(node, support=support, doubts=tuple(doubts)))
         return dataclasses.replace(program, nodes=tuple(nodes)).trimmed()
 
     def _open_cases(self, rule: Expression, visits: list[_Visit]) -> list[tuple[Expression, str]]:
         if rule[0] != "if":
             return []
-        cases = [*_new_keys(rule, visits), *_gaps(rule, visits, ())]
+        cases = [*_new_keys(rule, visits, self._closed), *_gaps(rule, visits, ())]
         for path, trace in dict(self._lone_branches(rule, visits, ())).items():
             self.lone.append(trace)
             cases.append((_all(*path), "the script takes a branch that hardly any trace supports"))
@@ -153,7 +167,8 @@ class _Surveyor:
         """In any part of a tree whose tests are longer than a list of their outcomes would be."""
         if rule[0] != "if":
             return
-        ends, evidence = list(_ends(rule, visits, path)), collections.defaultdict(set)
+        ends = list(_ends(rule, visits, path))
+        evidence: dict[Expression, set[int]] = collections.defaultdict(set)
         for leaf, _, own in ends:
             evidence[leaf] |= {v.trace if self._num_traces >= _FEW_TRACES else id(v) for v in own}
         counts = np.array(list(map(len, evidence.values())))
@@ -236,6 +251,23 @@ def _ends(
         yield from _ends(branch, own, way)
 
 
+def _loop_test(program: Program, index: int, visits: list[_Visit]) -> Expression | None:
+    """If a node always enters a loop whose test would have let it in, that test.
+
+    Most loops test before their first turn too, though in no trace may that have mattered.
+    """
+    entry = program.nodes[index].next
+    inside = [entry[1]] if entry[0] == "const" and entry[1] != END else []
+    for node in inside:  # it grows
+        inside += {leaf[1] for leaf in leaves(program.nodes[node].next)} - {END, *inside}
+    for rule in (program.nodes[node].next for node in inside if index not in inside):
+        if rule[0] == "if" and entry in leaves(rule):
+            choose = evaluator(rule)
+            if visits and all(choose(*visit[:3]) == entry[1] for visit in visits):
+                return rule
+    return None
+
+
 def _test_bits(rule: Expression) -> float:
     """About what the search pays for a tree's tests."""
     bits = 0.0
@@ -249,7 +281,7 @@ def _test_bits(rule: Expression) -> float:
 
 def _standing(rivals: Sequence[Doubt], visits: list[_Visit]) -> list[Doubt]:
     """The first few rivals that no trace refutes."""
-    kept = collections.defaultdict(list)
+    kept: dict[str, list[Doubt]] = collections.defaultdict(list)
     for doubt in rivals:
         differs = evaluator(doubt.test)
         if len(kept[doubt.reason]) < _MOST_RIVALS and not any(differs(*v[:3]) for v in visits):
@@ -257,9 +289,11 @@ def _standing(rivals: Sequence[Doubt], visits: list[_Visit]) -> list[Doubt]:
     return [doubt for doubts in kept.values() for doubt in doubts]
 
 
-def _new_keys(rule: Expression, visits: list[_Visit]) -> Iterator[tuple[Expression, str]]:
+def _new_keys(
+    rule: Expression, visits: list[_Visit], closed: Mapping[Expression, set[Any]]
+) -> Iterator[tuple[Expression, str]]:
     """A rule that looks a value up sends every new one down its last branch."""
-    keys = collections.defaultdict(set)
+    keys: dict[Expression, set[Any]] = collections.defaultdict(set)
     for test in (part[1] for part in parts(rule) if part[0] == "if"):
         if test[0] == "in" or (test[0] == "==" and test[2][0] == "const" and test[2] != ABSENT):
             keys[test[1]] |= set(test[2:] if test[0] == "in" else test[2][1:])
@@ -269,6 +303,8 @@ def _new_keys(rule: Expression, visits: list[_Visit]) -> Iterator[tuple[Expressi
         # Values that keep coming new, such as names, are only told from a few special ones.
         keeps_coming = sum(count == 1 for count in met.values()) > max(met.total() / 4, 4)
         is_table = len(values) > 1 or any(isinstance(value, str) for value in values)
+        if term in closed and closed[term] <= met.keys():
+            continue
         if is_table and (not keeps_coming or len(values) > 2) and len(met) <= _MOST_WATCHED_VALUES:
             yield (
                 ("not", ("in", term, *sorted(met, key=repr))),
@@ -279,7 +315,7 @@ def _new_keys(rule: Expression, visits: list[_Visit]) -> Iterator[tuple[Expressi
 def _gaps(
     rule: Expression, visits: list[_Visit], path: tuple[Expression, ...]
 ) -> Iterator[tuple[Expression, str]]:
-    """A threshold may lie anywhere between the numbers on its two sides, and a tie go either way."""
+    """A threshold may lie anywhere between the numbers on its sides, and a tie go either way."""
     if rule[0] != "if":
         return
     branches = list(_branches(rule, visits, path))

@@ -15,11 +15,13 @@ class Assessment:
     """A verdict and its evidence, all of it plain JSON.
 
     Attributes:
-        verdict: "learned", "approximate" or "not learned".
+        verdict: "learned", "unconfirmed", "approximate" or "not learned".
         warning: What a user must know before relying on the model, if anything.
         scores: For each split that was scored, "train" or "validation", its scores by name.
         steps: How long it trained.
         data: The settings that chose its data, such as `data_seed`.
+        no_script: Why training found no script, if it looked for one.
+        network: If a script acts, the config of the network's own assessment.
     """
 
     verdict: str
@@ -27,6 +29,8 @@ class Assessment:
     scores: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     steps: int = 0
     data: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    no_script: str | None = None
+    network: Mapping[str, Any] | None = None
 
     def get_config(self) -> dict[str, Any]:
         """The keyword arguments that make it again."""

@@ -53,6 +53,10 @@ class Scores:
     tree: float | None
     operations: float
 
+    @property
+    def perfect(self) -> bool:
+        return self.exact == 1 and self.tree in (1, None)
+
     def __str__(self) -> str:
         shares = {
             "exact": self.exact,

@@ -12,13 +12,14 @@ import numpy as np
 import tensorflow as tf
 
 from npl_tf.backend import replicas
-from npl_tf.decoding.evaluation import evaluate_examples, replay_outcomes
-from npl_tf.decoding.parsing import Parse, parse
+from npl_tf.decoding.evaluation import replay_outcomes
+from npl_tf.decoding.parsing import parse_by_network
 from npl_tf.errors import InputError
 from npl_tf.layers.features import find_markers
 from npl_tf.model.batches import split_batch_spec
 from npl_tf.model.npl import NPL
 from npl_tf.prior.style import style_of
+from npl_tf.scripts.script import Script
 from npl_tf.traces.calls import CallCounts, count_calls
 from npl_tf.traces.codec import Codec
 from npl_tf.traces.examples import Example, as_examples, is_finished, within_budget
@@ -30,6 +31,7 @@ from npl_tf.training.driver import Draw, Driver, clear
 from npl_tf.training.feed import Feed
 from npl_tf.training.presets import DEFAULT, Preset
 from npl_tf.training.report import Report, Verdict
+from npl_tf.training.scripting import ScriptSearch
 from npl_tf.training.stages import STAGES, Epoch, Phase
 
 logger = logging.getLogger("npl_tf")
@@ -48,7 +50,8 @@ class Recipe(Driver):
     Under tf.distribute, make the recipe and its model in the strategy's scope.
 
     `epochs` is the most that the run can take. Afterwards the model has the weights that
-    validated best. `report` says how they do, and so does the model's `assessment`.
+    validated best, and a script if one explains every trace. `report` says how it does, and so
+    does the model's `assessment`.
 
     Args:
         spec: The examples' vocabulary.
@@ -59,6 +62,7 @@ class Recipe(Driver):
         max_depth, max_transitions: The lattice's L and S, in place of the annotated traces'.
         checkpoint: A file that is written after each epoch, and resumed from if it exists.
         may_be_noisy: False if the demonstrator is deterministic, so that only an exact fit will do.
+        script: False trains the network alone, as the paper does.
         data_settings: How the data was chosen, as plain JSON, for the assessment to keep.
     """
 
@@ -74,6 +78,7 @@ class Recipe(Driver):
         max_transitions: int | None = None,
         checkpoint: str | Path | None = None,
         may_be_noisy: bool = True,
+        script: bool = True,
         data_settings: Mapping[str, Any] | None = None,
     ) -> None:
         self.spec, self.seed, self.preset, self.may_be_noisy = spec, seed, preset, may_be_noisy
@@ -89,6 +94,7 @@ class Recipe(Driver):
         needed = Limits.of(self.train, depth=max_depth, transitions=max_transitions)
         self.limits, self.data_settings = needed.capped(), dict(data_settings or {})
         self.report: Report | None = None
+        self._has_script_trees = False
         encoder = preset.model.get("encoder", {})
         markers = find_markers(self._sample(self.train), spec, encoder.get("one_hot", False))
         self._encoder = {"markers": markers, **encoder}
@@ -97,6 +103,9 @@ class Recipe(Driver):
         trees = dict(zip(self.progress.chosen, self.progress.trees, strict=True))
         self.feed = Feed(spec, self.train, trees)
         self.watched = self._sample(self.validation or self.train)
+        self.scripts = ScriptSearch(spec, self.train, self.validation) if script else None
+        if self.scripts and trees:  # the stopped run may have found one from its parses
+            self.scripts.retry(trees)
 
     def _plan(self, needed: Limits) -> list[Epoch]:
         # Empty calls and the arguments of calls leave no mark in a flat trace, so parses err more.
@@ -117,12 +126,24 @@ class Recipe(Driver):
     @property
     def current(self) -> Epoch:
         epoch = super().current
+        # A script has the trees that these phases are there to find.
+        finds_trees = epoch.phase in (Phase.LATTICE, Phase.SETTLE)
+        if finds_trees and self.script and self.preset.harden_steps and not self._chose_lattice:
+            return epoch._replace(phase=Phase.HARDEN, parse=True)
         # If every fresh start has left many traces wrong, the demonstrator is taken to be noisy.
         noisy = self.may_be_noisy and self.far_off
         if noisy and epoch.phase == Phase.HARDEN and epoch.round == self.preset.rounds - 1:
             rate = epoch.learning_rate * STAGES[Phase.SMOOTH].learning_rate
             return epoch._replace(phase=Phase.SMOOTH, learning_rate=rate)
         return epoch
+
+    @property
+    def script(self) -> Script | None:
+        return self.scripts.found.script if self.scripts else None
+
+    @property
+    def _chose_lattice(self) -> bool:
+        return "lattice" in self.preset.model
 
     @property
     def far_off(self) -> bool:
@@ -185,12 +206,32 @@ class Recipe(Driver):
         if model.optimizer.weight_decay != decay:
             model.optimizer.weight_decay = decay
             model.make_train_function(force=True)  # the decay is a constant in its graph
-        if epoch.parse:
-            parses = self.parse_sample(epoch.round)
-            self.use_trees({index: found.example["actions"] for index, found in parses.items()})
+        if epoch.parse and not self._has_script_trees:
+            self.use_trees(self._find_trees(epoch))
+            self._has_script_trees = bool(self.script)
 
-    def parse_sample(self, round_index: int) -> dict[int, Parse]:
-        """The trees of as many training traces as a round can use, by their indices.
+    def _find_trees(self, epoch: Epoch) -> dict[int, np.ndarray]:
+        """The script's trees, or else the network's parses, by the training examples' indices."""
+        chosen = self._hardening_sample(epoch.round)
+        if not self.script:
+            flat = [index for index in chosen if not self.train[index]["annotated"]]
+            found = parse_by_network(
+                self.model, [self.train[index] for index in flat], self.preset.style_penalty
+            )
+            ranked = sorted(zip(flat, found, strict=True), key=lambda pair: -pair[1].confidence)
+            parses = {index: parse.example["actions"] for index, parse in ranked}
+            later = self.plan[self.progress.epoch + 1 :]
+            if self.scripts and not any(e.parse and e.round == epoch.round for e in later):
+                self.scripts.retry(parses)
+        if self.scripts and self.script:
+            return self.scripts.trees(chosen)
+        return {
+            index: parses[index] if index in parses else self.train[index]["actions"]
+            for index in chosen
+        }
+
+    def _hardening_sample(self, round_index: int) -> list[int]:
+        """The indices of as many training traces as a round can use.
 
         The annotated, the flat and the failing traces each have a budget of their own.
         """
@@ -200,12 +241,7 @@ class Recipe(Driver):
         taken, budget = np.zeros(len(order), bool), stages.PARSED_OPERATIONS * 2**round_index
         for group in (annotated, ~annotated, np.isin(order, self.progress.failing)):
             taken |= group & within_budget(sizes * group, budget)
-        chosen = {index: self.train[index] for index in sorted(order[taken].tolist())}
-        flat = [example for example in chosen.values() if not example["annotated"]]
-        parses = iter(parse(self.model, flat, penalty=self.preset.style_penalty))
-        return {
-            i: Parse(e, 1.0, 0.0) if e["annotated"] else next(parses) for i, e in chosen.items()
-        }
+        return sorted(order[taken].tolist())
 
     def use_trees(self, trees: Mapping[int, np.ndarray]) -> None:
         """From now on, hardens on these actions of the training traces with these indices."""
@@ -225,7 +261,7 @@ class Recipe(Driver):
         return self.feed.batches(stage, self.model, entropy, self.steps_per_epoch)
 
     def validate(self) -> tuple[float, dict[str, float]]:
-        scores = evaluate_examples(self.model, self.watched)
+        scores = Scores.of(replay_outcomes(self.model, self.watched))
         return scores.operations, {"val_exact": scores.exact, "val_operations": scores.operations}
 
     def tolerance(self, best_score: float) -> float:
@@ -243,15 +279,19 @@ class Recipe(Driver):
 
     def has_learned(self) -> bool:
         self._replay_all()
-        if self.progress.failing and self.progress.epoch < len(self.plan):
+        goes_on = self.progress.failing and not self.script
+        if goes_on and self.progress.epoch < len(self.plan):
             logger.info("%d traces still fail; training goes on", len(self.progress.failing))
-        return not self.progress.failing
+        return not goes_on
 
     def conclude(self) -> None:
         super().conclude()
         report = self.report if self.report and self.progress.finished else self._replay_all()
         calls = [[*edge, count] for edge, count in self.call_counts().items()]
-        self.model.noisy = report.verdict == Verdict.APPROXIMATE
+        self.model.script = self.script
+        self.model.noisy = report.verdict == Verdict.APPROXIMATE and (
+            report.conflict or _repeats(self.watched) < stages.RARE_REPEATS
+        )
         self.model.assessment = report.assessment({**self.data_settings, "calls": calls})
         self.model.warn_if_unreliable()
 
@@ -260,12 +300,15 @@ class Recipe(Driver):
         self.restore_best()
         outcomes = replay_outcomes(self.model, self.train)
         self.progress.failing = [i for i, outcome in enumerate(outcomes) if not outcome.right]
+        held_out = replay_outcomes(self.model, self.validation)
         self.report = Report.of(
             Scores.of(outcomes),
-            evaluate_examples(self.model, self.validation) if self.validation else None,
+            Scores.of(held_out) if held_out else None,
             self.steps_done,
             may_be_noisy=self.may_be_noisy and self.plan[self.progress.epoch - 1].round > 0,
         )
+        if scripts := self.scripts:
+            self.report = self.report.given(scripts.found, scripts.names(scripts.found.to_annotate))
         return self.report
 
     def _sample(self, examples: list[Example]) -> list[Example]:
@@ -280,6 +323,12 @@ class Recipe(Driver):
             for key in ("observations", "actions", "program", "annotated"):
                 digest.update(np.asarray(example[key]).tobytes())
         return digest.hexdigest()
+
+
+def _repeats(examples: list[Example]) -> float:
+    """The share of observations that have come up before in their own trace."""
+    rows = [example["observations"] for example in examples]
+    return 1 - sum(len({row.tobytes() for row in own}) for own in rows) / sum(map(len, rows))
 
 
 def _hashed(value: Any) -> Any:

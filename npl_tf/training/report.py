@@ -2,41 +2,68 @@
 
 import dataclasses
 import enum
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from npl_tf.scripts.induction import Induction
 from npl_tf.traces.assessment import Assessment
 from npl_tf.traces.outcomes import Scores
 from npl_tf.training.stages import APPROXIMATE, MEMORY_LEARNED
 
 
 class Verdict(enum.StrEnum):
-    LEARNED = "learned"  # every training trace replays exactly
+    LEARNED = "learned"  # a script explains every trace, or the network is exact on held-out ones
+    UNCONFIRMED = "unconfirmed"  # the network is exact on its training traces alone
     APPROXIMATE = "approximate"  # not even after a restart, but most operations are right
     NOT_LEARNED = "not learned"
 
 
 @dataclasses.dataclass(frozen=True)
 class Report:
-    """How the weights that training kept do on replaying each split."""
+    """How the model that training kept does on replaying each split.
+
+    Attributes:
+        network: If a script acts, the network's own report.
+        no_script: Why the search for a script found none.
+        conflict: Whether that is because two traces act differently on the same observations.
+        to_annotate: The names of the traces whose calls would help most.
+    """
 
     verdict: Verdict
     train: Scores
     validation: Scores | None
     steps: int
+    network: "Report | None" = None
+    no_script: str | None = None
+    conflict: bool = False
+    to_annotate: Sequence[str] = ()
 
     @classmethod
     def of(
         cls, train: Scores, validation: Scores | None, steps: int, may_be_noisy: bool
     ) -> "Report":
+        """Of a network."""
         verdict = Verdict.NOT_LEARNED
-        if train.exact == 1 and train.tree in (1, None):
-            verdict = Verdict.LEARNED
+        if train.perfect:
+            verdict = Verdict.LEARNED if validation and validation.perfect else Verdict.UNCONFIRMED
         elif (
             may_be_noisy and min(train.operations, (validation or train).operations) >= APPROXIMATE
         ):
             verdict = Verdict.APPROXIMATE
         return cls(verdict, train, validation, steps)
+
+    def given(self, found: Induction, to_annotate: Sequence[str]) -> "Report":
+        """This report on the network, joined with the result of the search for a script."""
+        if not found.script:
+            return dataclasses.replace(
+                self, no_script=found.reason, conflict=found.conflict, to_annotate=to_annotate
+            )
+        train, validation = (
+            scores and Scores(scores.count, 1.0, None if scores.tree is None else 1.0, 1.0)
+            for scores in (self.train, self.validation)
+        )
+        assert train is not None
+        return Report(Verdict.LEARNED, train, validation, self.steps, self, to_annotate=to_annotate)
 
     @property
     def warning(self) -> str | None:
@@ -44,25 +71,55 @@ class Report:
         if self.verdict == Verdict.NOT_LEARNED:
             return f"the model did not learn its training data ({self.train})"
         if self.verdict == Verdict.APPROXIMATE:
-            return (
-                f"the model only approximates its training data ({self.train}); the "
-                "demonstrations are noisy, or depend on something that their observations lack"
+            return f"the model only approximates its training data ({self.train})" + (
+                "; the demonstrations are noisy, or depend on what their observations lack"
+                * self.conflict
             )
-        if self.validation and self.validation.exact < 1:
+        if self.validation and not self.validation.perfect:
             return f"the model fails on some validation traces ({self.validation}); add more traces"
+        if self.validation and self.no_script:
+            return (
+                "no script explains the traces, so the network acts; it is right on held-out "
+                "traces, but may be wrong on larger inputs without a sign"
+            )
         return None
+
+    @property
+    def advice(self) -> list[str]:
+        """The cause of what is amiss, where the data shows it, and what to do next."""
+        names = "; ".join(self.to_annotate)
+        if self.network:
+            confirm = "no annotated trace shows some of the script's branches; to confirm their "
+            confirm += f"calls, annotate {names}"
+            return [confirm] * bool(names)
+        lines = [f"no script: {self.no_script}"] * bool(self.no_script)
+        if self.conflict:
+            lines.append("no training can mend that: record what decides, or drop the wrong trace")
+        elif names:
+            lines.append(f"annotate next: {names}")
+        elif self.no_script:
+            lines.append("check those annotations, and that the observations hold all that decides")
+        return lines
 
     def assessment(self, data: Mapping[str, Any]) -> Assessment:
         """What the model stores of this, and of its `data`."""
         scores = {split: dataclasses.asdict(self)[split] for split in ("train", "validation")}
-        verdict, warning = str(self.verdict), self.warning
         return Assessment(
-            verdict=verdict, warning=warning, scores=scores, steps=self.steps, data=data
+            verdict=str(self.verdict),
+            warning=self.warning,
+            scores=scores,
+            steps=self.steps,
+            data=data,
+            no_script=self.no_script,
+            network=self.network.assessment({}).get_config() if self.network else None,
         )
 
     def __str__(self) -> str:
         lines = [f"{self.verdict} after {self.steps:,} steps", f"training: {self.train}"]
-        return "\n".join(lines + [f"validation: {self.validation}"] * bool(self.validation))
+        lines += [f"validation: {self.validation}"] * bool(self.validation)
+        if network := self.network:
+            lines.append(f"a script acts; the network alone: {network.validation or network.train}")
+        return "\n".join(lines + self.advice)
 
 
 def memory_assessment(

@@ -56,6 +56,8 @@ WORSE_BY, WORSE_BY_STANDARD_ERRORS = 0.002, 2
 FAR_OFF = 0.1  # a round that leaves more of the training traces wrong is not merely unlucky
 DETAIL_ROUND = 2  # counted from 0: from this round on, the encoder always sees all of a grid
 APPROXIMATE = 0.8  # the share of operations that a model of noisy demonstrations must get right
+# Sampling gets a run out of a circle, but only where demonstrations seldom repeat an observation.
+RARE_REPEATS = 0.25
 
 # The memory models.
 MEMORY_STEPS_PER_EPOCH, MEMORY_LEAST_EPOCHS = 100, 10

@@ -96,7 +96,7 @@ def _program(name: str, graph: Graph, with_rivals: bool) -> Program:
                 args=args,
                 next=choice,
                 optional=tuple(s for s in range(len(args)) if not table.given[s][rows].all()),
-                updates=tuple(pair for pair in enumerate(changes, table.arity) if pair[1]),
+                updates=tuple((i, e) for i, e in enumerate(changes, table.arity) if e),
                 doubts=tuple(own_doubts),
             )
         )
@@ -123,7 +123,7 @@ def _rivalries(
     where = whereabouts(program, table.labels[place.label][1])
     if choice[0] == "if":
         for rival in rules.rivals(place.leaving, None, _RIVAL_BITS):
-            differs = ("not", ("==", choice, _jumps(rival, place)))
+            differs: Expression = ("not", ("==", choice, _jumps(rival, place)))
             yield Doubt(differs, f"{where}, two rules that fit the traces choose differently")
     for node in dict.fromkeys(leaf[1] for leaf in leaves(choice) if leaf[1] != END):
         arriving, (_, name, words) = (

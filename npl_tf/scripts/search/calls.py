@@ -16,7 +16,7 @@ _MOST_KEYWORDS = 12
 
 
 class Call(NamedTuple):
-    """One call's own actions, each with what was observed before it. A cut-off one never returns."""
+    """One call's own actions, each with what was observed before it."""
 
     args: tuple[Any, ...]
     actions: list[Action]
@@ -27,7 +27,8 @@ def calls_of(trees: Iterable[tuple[Trace, Sequence[Action]]]) -> dict[str, list[
     """Each program's calls, from traces and their trees."""
     calls = collections.defaultdict(list)
     for trace, actions in trees:
-        stack, position = [], 0
+        stack: list[Call] = []
+        position = 0
         for action in (call(trace.program), *actions):
             if stack:
                 stack[-1].actions.append(action)

@@ -71,7 +71,7 @@ class Conditions:
         upright = np.where(holds[:, :1], sets ^ everything, sets)
         mixers = np.random.default_rng(0).integers(2**63, size=self.words, dtype=np.uint64) * 2 + 1
         order = np.argsort(bits, kind="stable")
-        order = order[upright.any(axis=1)[order]]
+        order = order[upright[order].any(axis=1)]
         marks = ((upright ^ (upright >> 32)) * mixers).sum(axis=1)
         order = order[np.sort(np.unique(marks[order], return_index=True)[1])]
         self.sets, self.bits, self._recipes = sets[order], bits[order], self._recipes[order]
@@ -137,8 +137,8 @@ class Conditions:
         recipes = np.stack([np.full_like(ones, _SAME), ones, others], axis=1)
         # Comparing absent values is a short way to ask about two at once, and mostly a wrong one.
         absent = self.codes == ABSENT_CODE
-        price += 12 * np.any(absent[ones] & absent[others], axis=1)
-        tests = [(self.codes[ones] == self.codes[others], price + 0.25, recipes)]
+        extra = 0.25 + 12 * np.any(absent[ones] & absent[others], axis=1)
+        tests = [(self.codes[ones] == self.codes[others], price + extra, recipes)]
         ordered = ~self._has_text[ones] & ~self._is_flag[ones]
         for a, b in itertools.permutations((ones[ordered], others[ordered])):
             recipes = np.stack([np.full_like(a, _LESS), a, b], axis=1)
@@ -147,7 +147,7 @@ class Conditions:
 
     def _on_arguments(self) -> Collection[tuple[float, Expression, int]]:
         tests = []
-        for term in np.flatnonzero(self._is_argument & (self._has_text | self._is_flag)):
+        for term in np.flatnonzero(self._is_argument & (self._has_text | self._is_flag)).tolist():
             codes = np.unique(self.codes[term]).tolist()
             for size in range(1, len(codes) // 2 + 1) if len(codes) <= 5 else ():
                 for some in itertools.combinations(codes, size):
@@ -168,7 +168,7 @@ class Conditions:
         """The cheapest test by arithmetic, or by a set of words, that tells two sets apart."""
         sides = to_rows(inside), to_rows(outside)
         found = [self.formulas.separating(*sides, limit)]
-        for term in np.flatnonzero(self._has_text & (self.term_bits + 5 < limit)):
+        for term in np.flatnonzero(self._has_text & (self.term_bits + 5 < limit)).tolist():
             few, many = sorted((set(self.codes[term, side].tolist()) for side in sides), key=len)
             if len(few) > 1 and few.isdisjoint(many):
                 found.append(self._member(term, few, len(few) + len(many)))

@@ -127,9 +127,9 @@ class Formulas:
         """The cheapest test below `limit` bits that holds in one set of rows and not the other."""
         formulas = np.flatnonzero(self._bits + 4 < limit)
         for ones, others in ((spread(inside, 6), spread(outside, 6)), (inside, outside)):
-            values = np.split(self._values(formulas, np.r_[ones, others]), [len(ones)])
-            short = np.searchsorted(formulas, self._starts[_SHAPES_WITH_REMAINDERS])
-            tests = [*_separations(*values, short), *_separations(*values[::-1], short)]
+            first, second = np.split(self._values(formulas, np.r_[ones, others]), [len(ones)])
+            short = int(np.searchsorted(formulas, self._starts[_SHAPES_WITH_REMAINDERS]))
+            tests = [*_separations(first, second, short), *_separations(second, first, short)]
             formulas, before = (
                 formulas[np.unique(np.concatenate([t.fits for t in tests]))],
                 formulas,

@@ -13,6 +13,7 @@ from npl_tf.scripts.search.rules import Rule, Rules
 
 _NODE_BITS = 2.0
 _MOST_NODES = 96
+_MOST_UNMERGED = 16
 
 Edges = list[dict[int, int]]  # for each node, from the next action's label to the next node
 
@@ -42,6 +43,10 @@ class Graph(NamedTuple):
         keywords = sum(word is not None for word in self.rules.table.labels[place.label][2])
         return _NODE_BITS + 3 * keywords + sum(rule.bits for rule in self.rules_of(place))
 
+    def branches(self, place: Place) -> bool:
+        """Whether a node's rules are long enough that splitting it might pay."""
+        return any(r.wrong or r.expression[0] == "if" or r.bits > 8 for r in self.rules_of(place))
+
     @property
     def wrong(self) -> int:
         return sum(rule.wrong for place in self.places for rule in self.rules_of(place))
@@ -50,7 +55,20 @@ class Graph(NamedTuple):
 def find_graph(rules: Rules) -> Graph:
     search = _Search(rules)
     labels = range(1, len(rules.table.labels))
-    graph = search.measure([{label: label for label in labels}] * (1 + len(labels)))
+    graph = _improved(
+        search, search.measure([{label: label for label in labels}] * (1 + len(labels)))
+    )
+    # Straight-line code that repeats an action may need several splits at once, so if calls are
+    # short and alike, it also starts from the other end: with no two steps merged.
+    tree = search.unmerged()
+    if len(graph.places) < len(tree) <= _MOST_UNMERGED and any(
+        map(graph.branches, graph.places[1:])
+    ):
+        return min(graph, _improved(search, search.measure(tree)), key=lambda one: one.bits)
+    return graph
+
+
+def _improved(search: "_Search", graph: Graph) -> Graph:
     while True:
         better = (search.measure(edges, graph) for edges in _changes(graph))
         if (found := next((one for one in better if one.bits < graph.bits - 1e-6), None)) is None:
@@ -79,6 +97,12 @@ class _Search:
                     self._leaving.append(0)
                 self._arriving[beginning] |= 1 << row
         self._steps = list(numbers)
+
+    def unmerged(self) -> Edges:
+        edges: Edges = [{} for _ in self._leaving]
+        for node, (before, label) in enumerate(self._steps, 1):
+            edges[before][label] = node
+        return edges
 
     def measure(self, edges: Edges, rival: Graph | None = None) -> Graph:
         """The graph with the nodes and edges that some step uses. It stops once `rival` has won."""
@@ -109,10 +133,7 @@ def _changes(graph: Graph) -> Iterator[Edges]:
     sources = [
         [s for s, own in enumerate(edges) if node in own.values()] for node in range(len(edges))
     ]
-    branching = [
-        any(rule.wrong or rule.expression[0] == "if" or rule.bits > 8 for rule in graph.rules_of(p))
-        for p in places
-    ]
+    branching = list(map(graph.branches, places))
     nodes = sorted(range(1, len(places)), key=lambda node: -graph.bits_of(places[node]))
     # Two paths that share a stretch need all of it copied before anything is gained.
     for length in (1, 2, 3, 4) if len(places) < _MOST_NODES else ():
@@ -149,6 +170,6 @@ def _merged(edges: Edges, one: int, other: int) -> Edges:
         if kept != gone:
             leaders = [kept if leader == gone else leader for leader in leaders]
             pending += [
-                (copies[kept].setdefault(l, node), node) for l, node in copies[gone].items()
+                (copies[kept].setdefault(label, node), node) for label, node in copies[gone].items()
             ]
     return [{label: leaders[node] for label, node in own.items()} for own in copies]

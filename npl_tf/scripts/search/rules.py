@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,9 @@ _MOST_BANS = 4  # terms of one rule, the dearest, that rivals are sought for
 # A leaf may be wrong in some steps, for this many bits, and so many times those of listing them.
 # That keeps one wrong tree from distorting a rule, and tells a graph's search which way is better.
 _WRONG_BITS, _LISTING_FACTOR = 20.0, 3.0
+
+
+_Banned = frozenset[Expression]  # terms that a rule must do without
 
 
 class TooHardError(Exception):
@@ -87,14 +90,12 @@ class Rules:
         close = (one for one in found if not one.wrong and one.bits < rule.bits + margin)
         return list(dict.fromkeys(one.expression for one in close if one != rule))
 
-    def _new_conditions(self, members: int, banned: Collection[Expression]) -> Conditions:
+    def _new_conditions(self, members: int, banned: _Banned) -> Conditions:
         conditions = Conditions(self.table, to_rows(members), banned)
         self.effort.spend(2 + len(conditions.terms) ** 2 * conditions.words / 4000)
         return conditions
 
-    def _next(
-        self, members: int, banned: Collection[Expression] = (), limit: float = math.inf
-    ) -> Rule:
+    def _next(self, members: int, banned: _Banned = frozenset(), limit: float = math.inf) -> Rule:
         """Its leaves are indices into the table's labels."""
         labels = self.table.label[to_rows(members)]
         leaves = [
@@ -107,7 +108,7 @@ class Rules:
         return search.shortest(2 ** len(labels) - 1, limit)
 
     def _argument(
-        self, members: int, slot: int, banned: Collection[Expression] = (), limit: float = math.inf
+        self, members: int, slot: int, banned: _Banned = frozenset(), limit: float = math.inf
     ) -> Rule:
         table, rows = self.table, to_rows(members)
         targets, everything = table.given[slot][rows], 2 ** len(rows) - 1
@@ -132,7 +133,7 @@ class Rules:
             return Rule(math.inf, constant(None), len(rows))
         conditions, worth = self._conditions(members, banned), 1 + math.log2(len(codes))
         is_number = ~(table.is_text | table.is_flag)[targets] & (targets != ABSENT_CODE)
-        left, covering = everything, []
+        left, covering = everything, list[_Leaf]()
         while left and len(covering) < _MOST_CLASSES:
             numeric = to_rows(left & to_set(is_number))
             if len(covering) < 4 and len(np.unique(targets[numeric])) > 1:
@@ -201,9 +202,13 @@ class _Search:
         if not rule.wrong and rule.expression[0] != "if" and rule.bits < 4 * least:
             return rule
         self._splits_left -= 1
-        for bits, test, holds in self._tests(rows, lambda: min(limit, rule.bits), depth):
+
+        def bound() -> float:
+            return min(limit, rule.bits)
+
+        for bits, test, holds in self._tests(rows, bound, depth):
             sides = sorted((rows & holds, rows & ~holds), key=int.bit_count)
-            room = min(limit, rule.bits) - bits
+            room = bound() - bits
             if not sides[0] or room <= 2 * self._leaves[0].bits:
                 continue
             small = self.best(sides[0], room - self._leaves[0].bits, depth + 1)

@@ -141,7 +141,7 @@ class Table:
 
     def _places(self, name: str, codes: np.ndarray) -> list[Place]:
         """The coordinates of each value that is mostly in one cell and never in two, or else -1."""
-        places, values, axes = [], list(self._codes), min(codes.ndim - 1, 2)
+        places, values, axes = list[Place](), list(self._codes), min(codes.ndim - 1, 2)
         for channel in np.ndindex(codes.shape[3:]) if axes else ():
             plane = codes[..., *channel].reshape(len(codes), -1)
             distinct = np.unique(plane)

@@ -1,0 +1,60 @@
+"""Replays a model's script on users' traces, and on examples."""
+
+import dataclasses
+
+from npl_tf.errors import InputError
+from npl_tf.scripts.interpreter import Interpreter
+from npl_tf.scripts.replay import Replay, replay
+from npl_tf.scripts.script import Script
+from npl_tf.traces.cells import over_observations
+from npl_tf.traces.codec import Codec
+from npl_tf.traces.examples import Example
+from npl_tf.traces.observations import observation_checker
+from npl_tf.traces.spec import Spec
+from npl_tf.traces.trace import OP, POP, PUSH, Action, Trace, call
+
+
+class Replayer:
+    def __init__(self, script: Script, spec: Spec) -> None:
+        self._interpreter = Interpreter(script)
+        self._check = observation_checker(spec, script.free_fields())
+        kinds = (OP, spec.operations), (PUSH, spec.programs)
+        self._names = {(POP, ""), *((kind, one.name) for kind, some in kinds for one in some)}
+
+    def replay(self, trace: Trace, *, whole: bool = True) -> Replay:
+        """Raises `InputError` for a field or name that the model doesn't know."""
+        for action in (call(trace.program), *dict.fromkeys(trace.actions)):
+            if action[:2] not in self._names:
+                step = (
+                    f", step {trace.actions.index(action) + 1}" if action in trace.actions else ""
+                )
+                noun = "operation" if action.kind == OP else "program"
+                raise InputError(f"{trace.name}{step}: unknown {noun} {action.name!r}")
+        observations = over_observations(trace, lambda some: list(map(self._check, some)))
+        checked = dataclasses.replace(trace, observations=observations)
+        return replay(self._interpreter, checked, whole=whole)
+
+    def parse(self, trace: Trace) -> list[Action] | None:
+        """The script's tree, if it performs the trace's operations."""
+        try:
+            run = self.replay(trace, whole=False)
+        except InputError:
+            return None
+        return run.actions if run.outcome.exact else None
+
+
+def trace_of(example: Example, codec: Codec) -> Trace:
+    """An example's own trace if it has kept it, since arrays do not hold open values."""
+    if "trace" not in example:
+        return codec.decode(example)
+    return dataclasses.replace(example["trace"], annotated=bool(example["annotated"]))
+
+
+def with_tree(example: Example, trace: Trace, tree: list[Action], codec: Codec) -> Example | None:
+    """The example with that tree's actions, or None if the network has no words for them."""
+    readable = codec.approximate(dataclasses.replace(trace, actions=tree))
+    try:
+        actions = codec.encode_actions(readable.actions, trace.observations)
+    except InputError:
+        return None
+    return {**example, "actions": actions, "annotated": True}
