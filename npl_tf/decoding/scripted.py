@@ -11,7 +11,7 @@ from npl_tf.traces.codec import Codec
 from npl_tf.traces.examples import Example
 from npl_tf.traces.observations import observation_checker
 from npl_tf.traces.spec import Spec
-from npl_tf.traces.trace import OP, POP, PUSH, Action, Trace, call
+from npl_tf.traces.trace import OP, POP, PUSH, Action, Trace
 
 
 class Replayer:
@@ -23,13 +23,13 @@ class Replayer:
 
     def replay(self, trace: Trace, *, whole: bool = True) -> Replay:
         """Raises `InputError` for a field or name that the model doesn't know."""
-        for action in (call(trace.program), *dict.fromkeys(trace.actions)):
+        if (PUSH, trace.program) not in self._names:
+            raise InputError(f"{trace.name}: unknown program {trace.program!r}")
+        for action in dict.fromkeys(trace.actions):
             if action[:2] not in self._names:
-                step = (
-                    f", step {trace.actions.index(action) + 1}" if action in trace.actions else ""
-                )
                 noun = "operation" if action.kind == OP else "program"
-                raise InputError(f"{trace.name}{step}: unknown {noun} {action.name!r}")
+                where = f"{trace.name}, step {trace.step_of(action)}"
+                raise InputError(f"{where}: unknown {noun} {action.name!r}")
         observations = over_observations(trace, lambda some: list(map(self._check, some)))
         checked = dataclasses.replace(trace, observations=observations)
         return replay(self._interpreter, checked, whole=whole)

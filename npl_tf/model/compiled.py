@@ -45,12 +45,15 @@ class CompiledModel(BuiltModel):
         self.loss_mean = keras.metrics.Mean(name="loss")
         self._functions = _Functions()
         self.assessment: Assessment | None = None
-        self._last_warning: str | None = None
+        self._warned = frozenset[str]()
 
     def warn_if_unreliable(self) -> None:
         """Logs why it should not be relied on, if there is a reason and it has not said so yet."""
-        if (warning := warning_of(self.assessment)) and warning != self._last_warning:
-            self._last_warning = warning
+        self._warn(warning_of(self.assessment))
+
+    def _warn(self, warning: str | None) -> None:
+        if warning and warning not in self._warned:
+            self._warned |= {warning}
             logging.getLogger("npl_tf").warning("%s", warning)
 
     def _forget_findings(self) -> None:

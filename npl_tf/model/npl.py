@@ -22,6 +22,7 @@ from npl_tf.model.batches import Part, SplitBatch, check_batch, split_batch, spl
 from npl_tf.model.compiled import CompiledModel, batch_in
 from npl_tf.prior.style import Style
 from npl_tf.scripts.script import Script
+from npl_tf.traces.assessment import Assessment
 from npl_tf.traces.limits import MAX_LATTICE, Limits
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP, PAD, POP, PUSH
@@ -89,6 +90,8 @@ class NPL(CompiledModel):
             raise InputError(f"engine must be one of {ENGINES}, got {engine!r}")
         if engine == "script" and self.script is None:
             raise InputError('the model has no script; use the engine "network"')
+        if engine == "network" and self.assessment and self.assessment.network:
+            self._warn(Assessment(**self.assessment.network).warning)
         return None if engine == "network" else self.script
 
     def _forget_findings(self) -> None:

@@ -91,5 +91,4 @@ def read_script(path: str | Path) -> StoredScript:
 def _why_no_script(assessment: Assessment | None) -> str:
     if assessment is None:
         return "only `npl train` and a recipe look for one"
-    reason = "training found no short one that explains every trace"
-    return f"{reason}; {assessment.warning}" if assessment.warning else reason
+    return assessment.no_script or "training did not look for one"

@@ -115,7 +115,7 @@ class Conditions:
         terms, codes, variety = terms[tried], codes[tried], variety[tried]
         numbers = table.numbers[codes]
         price = np.where(table.is_text[codes], 1 + np.log2(variety), 1 + number_bits(numbers))
-        price = np.where(codes == ABSENT_CODE, 0, price)
+        price = np.where(codes == ABSENT_CODE, 0.25, price)
         # Of `flag == True` and `flag == False`, the first reads better.
         price = np.where(table.is_flag[codes], 0.01 * (numbers == 0), price)
         # A count against a fixed number mostly fits by coincidence: all inputs had that size.

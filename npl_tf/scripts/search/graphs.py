@@ -77,7 +77,7 @@ def _improved(search: "_Search", graph: Graph) -> Graph:
 
 
 class _Search:
-    """Calls that begin with the same labels take the same path, so each beginning is walked once."""
+    """Calls that begin with the same labels take one path, so each beginning is walked once."""
 
     def __init__(self, rules: Rules) -> None:
         self._rules, table = rules, rules.table
@@ -105,7 +105,7 @@ class _Search:
         return edges
 
     def measure(self, edges: Edges, rival: Graph | None = None) -> Graph:
-        """The graph with the nodes and edges that some step uses. It stops once `rival` has won."""
+        """The graph of the nodes and edges that some step uses. It stops once `rival` has won."""
         self._rules.effort.spend(0.05 + len(self._steps) / 1000)
         numbers, nodes = {0: 0}, [0]
         places: list[list] = [[0, 0, self._leaving[0], {}]]
