@@ -40,6 +40,26 @@ def key_text(key: Any) -> str:
     return key if isinstance(key, str) else json.dumps(key)
 
 
+def dotted(seen: Observation) -> Observation:
+    """Gives the parts of nested objects fields of their own.
+
+    >>> dotted({"pos": {"x": 3, "y": 0}, "door": "shut"})
+    {'pos.x': 3, 'pos.y': 0, 'door': 'shut'}
+    """
+    if dict not in map(type, seen.values()):
+        return seen
+    fields, pending = {}, [(key_text(key), value) for key, value in reversed(list(seen.items()))]
+    while pending:
+        name, value = pending.pop()
+        if type(value) is dict:
+            pending += [(f"{name}.{key_text(k)}", part) for k, part in reversed(value.items())]
+        elif name in fields:
+            raise InputError(f"field {name!r:.60} is given twice, once inside an object")
+        else:
+            fields[name] = value
+    return fields
+
+
 def cells_of(
     name: str, shape: Sequence[int], observations: Sequence[Observation]
 ) -> tuple[list[Any], set[type]]:

@@ -13,6 +13,7 @@ from npl_tf.traces.cells import (
     LARGEST,
     NUMBERS,
     cells_of,
+    dotted,
     is_ever_absent,
     key_text,
     plain,
@@ -31,7 +32,9 @@ def with_known_fields(observations: Sequence[Any], names: Set[str]) -> Sequence[
                 f"an observation must be a dictionary with the fields {sorted(names)!r:.200}, "
                 f"got a value of type {kind.__name__}{hint}"
             )
-    others = set().union(*observations) - names
+    if others := set().union(*observations) - names:
+        observations = list(map(dotted, observations))
+        others = set().union(*observations) - names
     if any(not isinstance(key, str) for key in others):
         renamed = [{key_text(key): value for key, value in o.items()} for o in observations]
         return with_known_fields(renamed, names)

@@ -3,9 +3,11 @@
 import contextlib
 import json
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
-from npl_tf.traces.files import to_json
+from npl_tf.files.lines import append_line
+from npl_tf.traces.files import to_json, to_line
 from npl_tf.traces.records import from_record
 from npl_tf.traces.trace import MAIN, Observation, Trace, Value
 
@@ -26,18 +28,28 @@ class Recorder:
     [{'x': 0}, {'x': 1}, {'x': 2}]
 
     Args:
-        observe: Returns what the agent sees now. The recorder keeps a copy.
+        observe: Returns what the agent sees now. The recorder keeps a copy. By default, nothing
+            is seen.
         program: The name of the top-level program.
+        append_to: A trace file to which `finish` adds the trace.
         **extras: `id` and `meta`.
     """
 
-    def __init__(self, observe: Callable[[], Observation], *, program: str = MAIN, **extras: Any):
-        self._observe = observe
+    def __init__(
+        self,
+        observe: Callable[[], Observation] = dict,
+        *,
+        program: str = MAIN,
+        append_to: str | Path | None = None,
+        **extras: Any,
+    ):
+        self._observe, self._append_to = observe, append_to
         self._header = {"program": program, **extras}
         self._steps: list[dict[str, Any]] = []
 
-    def op(self, name: str, *args: Value) -> None:
-        self._add({"op": name, "args": args})
+    def op(self, name: str, *args: Value, **extras: Any) -> None:
+        """`extras` are the step's `time` and `meta`."""
+        self._add({"op": name, "args": args, **extras})
 
     @contextlib.contextmanager
     def call(self, name: str, *args: Value) -> Iterator[None]:
@@ -58,7 +70,10 @@ class Recorder:
     def finish(self, *, annotated: bool | None = None) -> Trace:
         """Returns from the top level. `annotated=True` marks a run that really makes no call."""
         self.leave()
-        return from_record({**self._header, "annotated": annotated, "steps": self._steps})
+        trace = from_record({**self._header, "annotated": annotated, "steps": self._steps})
+        if self._append_to is not None:
+            append_line(self._append_to, to_line(trace))
+        return trace
 
     def _add(self, step: dict[str, Any]) -> None:
         self._steps.append(json.loads(to_json({"obs": self._observe(), **step})))

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from npl_tf.errors import InputError
+from npl_tf.traces.cells import dotted
 from npl_tf.traces.limits import MAX_DEPTH
 from npl_tf.traces.trace import (
     MAIN,
@@ -17,16 +18,19 @@ from npl_tf.traces.trace import (
     Observation,
     Trace,
     Value,
+    places,
     plain_number,
 )
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-PARSE_KEYS = ("confidence", "open_tree", "error")
+PARSE_KEYS = ("confidence", "call_confidence", "open_tree", "unknown", "error")
 
 _EXTRAS = ("id", "meta", *PARSE_KEYS)
 _KEYS = {"steps", "program", "annotated", "version", *_EXTRAS}
-_STEP_KEYS = {"obs", "op", "call", "return", "args"}
+_STEP_EXTRAS = ("time", "meta")
+_STEP_KEYS = {"obs", "op", "call", "return", "args", *_STEP_EXTRAS}
+_KEYS_OF_VERSION_1 = {"id", "meta", "confidence", "open_tree", "error"}
 
 
 def from_record(record: Any, source: str = "") -> Trace:
@@ -34,11 +38,11 @@ def from_record(record: Any, source: str = "") -> Trace:
     where = source or "the trace"
     if not isinstance(record, dict) or not isinstance(record.get("steps"), list):
         raise InputError(f'{where}: a demonstration must be an object with a list "steps"')
-    if (version := record.get("version", FORMAT_VERSION)) != FORMAT_VERSION:
+    if (version := record.get("version", 1)) not in (1, FORMAT_VERSION):
         if type(version) in (int, float) and version > FORMAT_VERSION:
             raise InputError(f"{where}: format version {version!r:.40} needs a newer npl_tf")
         raise InputError(
-            f'{where}: "version" must be the number {FORMAT_VERSION}, got {version!r:.40}; '
+            f'{where}: "version" must be the number 1 or 2, got {version!r:.40}; '
             'put a version of your own in "meta"'
         )
     if unknown := record.keys() - _KEYS:
@@ -53,7 +57,9 @@ def from_record(record: Any, source: str = "") -> Trace:
 
     actions: list[Action] = []
     observations: list[Observation] = []
+    kept: dict[int, dict[str, Any]] = {}  # by step
     depth, world_changed, has_calls = 1, True, False
+    is_blind = all(type(step) is not dict or step.get("obs") is None for step in record["steps"])
     try:
         for step in record["steps"]:
             action = _read_action(step)
@@ -61,7 +67,7 @@ def from_record(record: Any, source: str = "") -> Trace:
                 raise InputError("unbalanced return: the top-level program has already returned")
             seen = step.get("obs")
             if world_changed:
-                observations.append(_read_observation(seen))
+                observations.append({} if is_blind else _read_observation(seen))
             elif seen is not None and seen != observations[-1]:
                 _require_same(_read_observation(seen), observations[-1])
             world_changed = action.kind == OP
@@ -70,6 +76,8 @@ def from_record(record: Any, source: str = "") -> Trace:
                 depth += 1 if action.kind == PUSH else -1
                 if depth > MAX_DEPTH:
                     raise InputError(f"calls nest deeper than the limit of {MAX_DEPTH:,}")
+            if "time" in step or "meta" in step:
+                kept[len(actions)] = {key: step[key] for key in _STEP_EXTRAS if key in step}
             actions.append(action)
     except InputError as error:
         raise InputError(f"{where}, step {len(actions) + 1}: {error}") from None
@@ -86,20 +94,41 @@ def from_record(record: Any, source: str = "") -> Trace:
     if world_changed:
         observations.append({})  # cut off: nothing is known of what came next
     extras = {key: record[key] for key in _EXTRAS if key in record}
-    return Trace(actions, observations, program, annotated, extras, source)
+    trace = Trace(actions, observations, program, annotated, extras, source)
+    if kept:
+        trace.step_extras = {at: kept[i] for i, at in enumerate(places(actions)) if i in kept}
+    if "call_confidence" in extras:
+        _check_call_confidence(trace)
+    return trace
+
+
+def _check_call_confidence(trace: Trace) -> None:
+    values = trace.extras["call_confidence"]
+    count = sum(action.kind == PUSH for action in tree_of(trace) or ())
+    if type(values) is not list or len(values) != count or set(map(type, values)) - {int, float}:
+        raise InputError(
+            f'{trace.name}: "call_confidence" must have a number for each of the {count} calls; '
+            "delete it if you changed them"
+        )
 
 
 def to_record(trace: Trace) -> dict[str, Any]:
-    record = dict(trace.extras)
+    """A record that needs nothing newer is of version 1, which older releases can read."""
+    is_new = bool(trace.step_extras or trace.extras.keys() - _KEYS_OF_VERSION_1)
+    is_blind = is_new and not any(trace.observations)
+    record = {"version": FORMAT_VERSION, **trace.extras} if is_new else dict(trace.extras)
     if trace.program != MAIN:
         record["program"] = trace.program
     if trace.annotated and not any(action.kind == PUSH for action in trace.actions):
         record["annotated"] = True
-    steps, observations, world_changed = [], iter(trace.observations), True
+    steps, observations, world_changed = [], iter(trace.observations), not is_blind
     for action in trace.actions:
         step = to_step(action)
         steps.append({"obs": next(observations), **step} if world_changed else step)
-        world_changed = action.kind == OP
+        world_changed = action.kind == OP and not is_blind
+    if trace.step_extras:
+        for step, place in zip(steps, places(trace.actions), strict=True):
+            step.update(trace.step_extras.get(place, ()))
     return {**record, "steps": steps}
 
 
@@ -128,7 +157,8 @@ def _read_action(step: Any) -> Action:
     if type(step) is not dict:
         raise InputError(f"a step must be an object, got {step!r:.60}")
     if not _STEP_KEYS.issuperset(step):
-        raise InputError(f"unknown key {min(step.keys() - _STEP_KEYS)!r:.60} in a step")
+        unknown = min(step.keys() - _STEP_KEYS)
+        raise InputError(f'unknown key {unknown!r:.60} in a step; put your own in "meta"')
     args = step.get("args")
     if args is not None and type(args) is not list:
         raise InputError(f'"args" must be a list, got {args!r:.60}')
@@ -167,10 +197,12 @@ def _read_argument(value: Any) -> Value:
 
 def _read_observation(seen: Any) -> Observation:
     if seen is None:
-        raise InputError('missing observation: "obs" is needed first and after each operation')
+        raise InputError(
+            'missing observation: "obs" is needed first and after each operation, or nowhere'
+        )
     if type(seen) is not dict:
         raise InputError(f'"obs" must be an object of named fields, got {seen!r:.60}')
-    return seen
+    return dotted(seen)
 
 
 def _require_same(seen: Observation, before: Observation) -> None:

@@ -1,7 +1,8 @@
 """A demonstration in the user's own names."""
 
+import collections
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 # Kinds of action. PAD is zero so that zero padding marks the end of a trace.
@@ -51,6 +52,8 @@ class Trace:
         annotated: Whether `actions` shows the calls.
         extras: `id` and `meta`, which are kept and never read, and what parsing adds.
         source: The file and line that it came from.
+        step_extras: The `time` and `meta` of the steps that have them, by their `places`. An
+            operation's place is its number, counting from 0.
     """
 
     actions: list[Action]
@@ -59,6 +62,7 @@ class Trace:
     annotated: bool = False
     extras: dict[str, Any] = dataclasses.field(default_factory=dict)
     source: str = dataclasses.field(default="", compare=False)
+    step_extras: dict[Hashable, dict[str, Any]] = dataclasses.field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -91,7 +95,29 @@ class Trace:
     def flat(self) -> "Trace":
         """The same demonstration without its calls."""
         actions = self.operations + [RETURN] * self.finished
-        return dataclasses.replace(self, actions=actions, annotated=False)
+        extras = {key: value for key, value in self.extras.items() if key != "call_confidence"}
+        kept = {p: self.step_extras[p] for p in places(actions) if p in self.step_extras}
+        return dataclasses.replace(
+            self, actions=actions, annotated=False, extras=extras, step_extras=kept
+        )
+
+
+def places(actions: Iterable[Action]) -> Iterator[Hashable]:
+    """A key for each step, which stays the same when the calls around the step change."""
+    position, running = 0, [""]
+    repeats: collections.Counter[Hashable] = collections.Counter()
+    for action in actions:
+        if action.kind == OP:
+            yield position
+            position += 1
+            continue
+        if action.kind == PUSH:
+            running.append(action.name)
+        place = (position, action.kind, len(running), running[-1])
+        repeats[place] += 1
+        yield (*place, repeats[place])
+        if action.kind == POP:
+            running.pop()
 
 
 def with_observations(
