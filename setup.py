@@ -25,6 +25,8 @@ setup(
         "lazy_loader>=0.4",
         "matplotlib>=3.8",
         "numpy>=2",
+        "pyarrow>=18",
+        "python-dateutil>=2.9",
         "tensorflow>=2.22,<2.23",
         "tensorflow-datasets>=4.9.10,<5",
         "tensorflow-serving-api>=2.21,<3",  # the format of warm-up requests

@@ -13,6 +13,7 @@ from .prior.style import style_of
 from .runs.models import load
 from .serving import publish
 from .tasks import Addition, Expression, NanoCraft, Task, check_task, make_splits
+from .traces.chrome import write_chrome_trace
 from .traces.codec import Codec
 from .traces.files import read_traces, write_traces
 from .traces.inference import infer_spec
@@ -22,6 +23,7 @@ from .traces.preparation import prepare
 from .traces.recorder import Recorder
 from .traces.rlds import from_rlds
 from .traces.spec import Field, Spec, Symbol
+from .traces.tables.log import Log
 from .traces.trace import RETURN, Action, Trace, call, op
 from .training import DEFAULT, PAPER, Recipe
 
@@ -44,6 +46,7 @@ __all__ = [
     "GridEncoder",
     "InputError",
     "Limits",
+    "Log",
     "MemoryNetwork",
     "NTMCell",
     "NanoCraft",
@@ -76,5 +79,6 @@ __all__ = [
     "read_traces",
     "solve",
     "style_of",
+    "write_chrome_trace",
     "write_traces",
 ]

@@ -14,6 +14,7 @@ from absl.flags import argparse_flags
 import npl_tf
 from npl_tf.cli import (
     check,
+    convert,
     data,
     evaluate,
     explain,
@@ -38,6 +39,7 @@ _COMMANDS = {
     "show": show,
     "explain": explain,
     "export": export,
+    "convert": convert,
     "data": data,
     "check": check,
     "reproduce": reproduce,

@@ -8,6 +8,7 @@ from typing import Any
 from npl_tf.errors import InputError
 from npl_tf.files.writing import is_stream
 from npl_tf.runs.folder import RunFolder
+from npl_tf.traces.files import files_in
 
 # The options that name where a command writes. Any other that names a file is an input.
 _OUTPUTS = ("out", "python")
@@ -44,7 +45,17 @@ def _inputs(options: Mapping[str, Any]) -> Iterator[Path]:
     for name, value in options.items():
         for word in value if isinstance(value, list) else [value]:
             if name not in _OUTPUTS and isinstance(word, str):
-                yield from _run_files(Path(word)) if os.path.isdir(word) else [Path(word)]
+                yield from _files_read(Path(word)) if os.path.isdir(word) else [Path(word)]
+
+
+def _files_read(folder: Path) -> list[Path]:
+    """A model's folder is read for its model, and any other for its traces."""
+    return _run_files(folder) + ([] if is_model(folder) else files_in(folder))
+
+
+def is_model(path: str | Path) -> bool:
+    folder = RunFolder(path)
+    return str(path).endswith(".keras") or any(map(os.path.exists, (folder.model, folder.record)))
 
 
 def _run_files(folder: Path) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Draw a trace's call tree as a timeline, or a call graph, to PNG or SVG."""
+"""Draw a trace's call tree as a timeline, or a call graph, to PNG, SVG or Chrome's JSON."""
 
 import argparse
 import collections
@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import npl_tf
-from npl_tf.cli import common
+from npl_tf.cli import common, logs
+from npl_tf.cli.overwriting import is_model
 from npl_tf.errors import InputError
+from npl_tf.files.lines import ending
 from npl_tf.runs.config import read_calls
+from npl_tf.traces.files import files_in
 
 if TYPE_CHECKING:
     from npl_tf.traces.trace import Trace
@@ -19,12 +22,13 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("first", metavar="DIR|FILE", help="a model alone gives the call graph that it learned")
-    add("file", nargs="?", metavar="FILE", help="traces, of which DIR's model parses the flat ones")
-    add("--out", required=True, metavar="PICTURE", help="a .png or .svg file")
+    add("files", nargs="*", metavar="FILE", help=f"{logs.FILES_HELP}; DIR parses flat traces")
+    add("--out", required=True, metavar="PICTURE", help="a .png, .svg or Chrome trace .json file")
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--id", help="draw the trace with this id, not the first")
     which.add_argument("--index", type=common.at_least(0), metavar="N", help="or the Nth, from 0")
     which.add_argument("--graph", action="store_true", help="draw the call graph of all traces")
+    logs.add_arguments(parser)
 
 
 def main(options: argparse.Namespace) -> None:
@@ -33,20 +37,28 @@ def main(options: argparse.Namespace) -> None:
     from npl_tf.traces.calls import count_calls
     from npl_tf.traces.records import tree_of
 
-    is_model = Path(options.first).is_dir() or options.first.endswith(".keras")
-    if options.file is None and is_model:
+    first, is_chrome = Path(options.first), ending(options.out) == ".json"
+    has_model = is_model(first) or (first.is_dir() and files_in(first) == [first])
+    files = options.files if has_model else [options.first, *options.files]
+    if is_chrome and (options.graph or not files):
+        raise InputError("a call graph is a picture; give --out a .png or .svg file")
+    if not files:
         edges = read_calls(options.first)
         if edges is None or options.id is not None or options.index is not None:
             raise InputError(f"give a file of traces to draw: npl show {options.first} FILE")
         counts = collections.Counter({tuple(edge): count for *edge, count in edges})
         plots.save_call_graph(counts, options.out, "calls in the training traces")
         return
-    file = options.file or options.first
-    traces: Iterable[Trace] = npl_tf.read_traces(file)
-    if not options.graph:
+    model = common.open_model(options.first)[0] if has_model else None
+    traces: Iterable[Trace] = logs.read(files, options, model)
+    file = str(traces)
+    if options.id is not None or options.index is not None or not (options.graph or is_chrome):
         traces = [_choose(traces, options)]
-    if options.file:
-        traces = npl_tf.annotate(common.open_model(options.first)[0], traces)
+    if model:
+        traces = npl_tf.annotate(model, traces)
+    if is_chrome:
+        npl_tf.write_chrome_trace(options.out, traces)
+        return
     if options.graph:
         runs = ((trace.program, tree) for trace in traces if (tree := tree_of(trace)) is not None)
         if not (counts := count_calls(runs)):

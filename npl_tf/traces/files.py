@@ -3,45 +3,110 @@
 import collections
 import dataclasses
 import json
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from npl_tf.errors import InputError
-from npl_tf.files.lines import read_lines, write_lines
+from npl_tf.files.lines import ending, read_lines, write_lines
 from npl_tf.traces.cells import plain
 from npl_tf.traces.records import from_record, to_record
+from npl_tf.traces.tables.columns import LOG_ENDINGS, Columns
 from npl_tf.traces.trace import Trace
+
+if TYPE_CHECKING:
+    from npl_tf.traces.tables.log import Log
 
 MAX_LINE_BYTES = 2**27
 
 
 @dataclasses.dataclass(frozen=True)
 class TraceFile:
-    """The traces of a file. Each pass reads the file again, one line at a time."""
+    """The traces of some files. Each pass reads a trace file again, one line at a time.
 
-    path: Path
+    Attributes:
+        parts: Each trace file's path, or each log.
+        name: How messages refer to them all.
+    """
+
+    parts: Sequence["Path | Log"]
+    name: str
+
+    @property
+    def logs(self) -> list["Log"]:
+        return [part for part in self.parts if not isinstance(part, Path)]
 
     def __iter__(self) -> Iterator[Trace]:
-        count = 0
-        for source, line in read_lines(self.path, MAX_LINE_BYTES):
-            count += 1
-            yield from_record(_decode(line, source, is_first=count == 1), source)
-        if not count:
-            raise InputError(f"{self.path}: the file is empty; it needs one demonstration a line")
+        for part in self.parts:
+            yield from _read_file(part) if isinstance(part, Path) else part
 
     def __str__(self) -> str:
-        return str(self.path)
+        return self.name
 
 
-def read_traces(path: str | Path) -> TraceFile:
-    """Opens a trace file for iteration. A bad line raises `InputError` when it is reached."""
-    return TraceFile(Path(path))
+def read_traces(
+    path: Any, *more: Any, remembered: Mapping[str, Any] | None = None, **columns: Any
+) -> TraceFile:
+    """Opens traces for iteration. A bad line raises `InputError` when it is reached.
+
+    Args:
+        path: A trace file, anything that `Log` reads, or a folder of such files.
+        *more: Others, whose traces follow.
+        remembered: As for `Log`.
+        **columns: How to read logs, as for `Log`.
+    """
+    parts: list[Path | Log] = []
+    names, is_told = [], bool(Columns(**columns).settings())
+    for source in (path, *more):
+        is_path = isinstance(source, str | os.PathLike)
+        names.append(str(source) if is_path else "the data frame")
+        for part in files_in(Path(source)) if is_path else [source]:
+            if is_path and not _is_log(part, is_told):
+                parts.append(part)
+                continue
+            from npl_tf.traces.tables import log  # pyarrow is slow to import
+
+            parts.append(log.Log(part, remembered=remembered, **columns))
+    traces = TraceFile(parts, ", ".join(names))
+    if is_told and not traces.logs:
+        raise InputError(f"{traces}: the options for columns are for tables and XES files")
+    return traces
+
+
+def files_in(path: Path) -> list[Path]:
+    """A file itself, or a folder's trace files and logs in the order of their names."""
+    if not path.is_dir():
+        return [path]
+    # Spreadsheets keep a lock file that begins with "~$" or "." beside an open one.
+    visible = (file for file in path.iterdir() if not file.name.startswith((".", "~$")))
+    endings = (".jsonl", ".ndjson", *LOG_ENDINGS)
+    return sorted(file for file in visible if ending(file) in endings and file.is_file()) or [path]
+
+
+def _is_log(path: Path, has_options: bool) -> bool:
+    if path.is_dir():
+        raise InputError(f"{path}: the folder has no .jsonl, .csv, .tsv, .parquet or .xes file")
+    if ending(path) in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise InputError(f"{path}: save the spreadsheet as CSV, and give that file")
+    is_json = ending(path) in (".jsonl", ".ndjson", ".json")
+    return ending(path) in LOG_ENDINGS or (has_options and not is_json)
+
+
+def _read_file(path: Path) -> Iterator[Trace]:
+    count = 0
+    for source, line in read_lines(path, MAX_LINE_BYTES):
+        count += 1
+        yield from_record(_decode(line, source, is_first=count == 1), source)
+    if not count:
+        raise InputError(f"{path}: the file is empty; it needs one demonstration a line")
 
 
 def write_traces(path: str | Path, traces: Iterable[Trace]) -> None:
     """Writes a trace file whole or not at all, gzipped if its name ends in `.gz`."""
+    if ending(path) in LOG_ENDINGS:
+        raise InputError(f"{path} would be read as a log; name a trace file *.jsonl")
     write_lines(path, map(to_line, traces))
 
 
@@ -111,6 +176,8 @@ def _decode(line: str, source: str, *, is_first: bool) -> Any:
         raise InputError(
             f"{source}: not JSON at column {error.colno} ({error.msg}); "
             "each line must be one whole demonstration, and end in LF or CRLF"
+            + "; name a table *.csv, or add --op"
+            * (is_first and not line.startswith("{"))
         ) from error
     except (RecursionError, ValueError) as error:
         raise InputError(f"{source}: nested too deeply, or has too long a number") from error

@@ -24,7 +24,7 @@ from npl_tf.traces.trace import (
 
 FORMAT_VERSION = 2
 
-PARSE_KEYS = ("confidence", "call_confidence", "open_tree", "unknown", "error")
+PARSE_KEYS = ("confidence", "call_confidence", "expected_errors", "open_tree", "unknown", "error")
 
 _EXTRAS = ("id", "meta", *PARSE_KEYS)
 _KEYS = {"steps", "program", "annotated", "version", *_EXTRAS}

@@ -1,0 +1,174 @@
+"""Which column of a log means what. Needs no pyarrow, so that options are checked at once."""
+
+import dataclasses
+import itertools
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from npl_tf.errors import InputError
+from npl_tf.files.lines import ending
+
+DELIMITED, PARQUET, XES = (".csv", ".tsv"), ".parquet", ".xes"
+LOG_ENDINGS = (*DELIMITED, PARQUET, XES)
+
+CHOICES = {
+    "obs_seen": ("before", "after"),
+    "dates": ("day-first", "month-first", "year-first"),
+    "decimal": (".", ","),
+}
+# The names that need no option. XES's own come first.
+STANDARD = {
+    "case": ("case:concept:name", "case", "case id"),
+    "op": ("concept:name", "activity", "op", "operation"),
+    "time": ("time:timestamp", "timestamp", "time"),
+    "lifecycle": ("lifecycle:transition", "lifecycle"),
+}
+LISTS = {"args": "--arg", "obs": "--obs", "calls": "--call", "instances": "--instance"}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Columns:
+    """How to read a log. None means the standard column if there is one, and "" means none.
+
+    Attributes:
+        case: The column that says which trace a row belongs to.
+        op: The column of operations' names.
+        time: The column that orders a case's rows.
+        lifecycle: The column that says "start" or "complete".
+        args: The columns of each operation's arguments.
+        obs: The columns of what is seen.
+        calls: The columns of labels, outermost call first.
+        instances: For each of `calls`, a column that changes when a new call begins.
+        obs_seen: Whether a row's `obs` is seen "before" its operation, as by default, or "after".
+        nested: Whether an activity whose start and completion enclose others is a call.
+        encoding: Of the file, if not UTF-8.
+        dates: How to read 01/02/03.
+        time_format: A format for `strptime`, for times that are spelled in no usual way.
+        decimal: The mark in a fraction, "." or ",".
+    """
+
+    case: str | None = None
+    op: str | None = None
+    time: str | None = None
+    lifecycle: str | None = None
+    args: Sequence[str] = ()
+    obs: Sequence[str] = ()
+    calls: Sequence[str] = ()
+    instances: Sequence[str] = ()
+    obs_seen: str | None = None
+    nested: bool = False
+    encoding: str | None = None
+    dates: str | None = None
+    time_format: str | None = None
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        for key in LISTS:
+            names = getattr(self, key)
+            object.__setattr__(self, key, (names,) if isinstance(names, str) else tuple(names))
+        for key, choices in CHOICES.items():
+            if getattr(self, key) not in (None, *choices):
+                raise InputError(f"{key} must be one of {choices}, got {getattr(self, key)!r}")
+
+    def settings(self) -> dict[str, Any]:
+        """What differs from the defaults, as plain JSON."""
+        return {
+            key: list(value) if key in LISTS else value
+            for key, value in vars(self).items()
+            if value not in (None, (), False)
+        }
+
+    def over(self, remembered: Mapping[str, Any]) -> "Columns":
+        """These settings, and for the others those with which a model's training log was read."""
+        stale = ["instances"] if self.calls else []
+        return Columns(**{k: v for k, v in remembered.items() if k not in stale} | self.settings())
+
+    def count_in(self, header: Sequence[str]) -> int:
+        """How many of these columns, or of the standard ones, a row names."""
+        wanted = itertools.chain(
+            (getattr(self, key) or "" for key in STANDARD),
+            *STANDARD.values(),
+            *(getattr(self, key) for key in LISTS),
+        )
+        return len(set(map(_spelling, wanted)) & set(map(_spelling, header)) - {""})
+
+    def found_in(self, header: Sequence[str], remembered: Mapping[str, Any]) -> "Columns":
+        """The settings in full, with each name as the header spells it.
+
+        A new log may lack remembered labels, or have a standard name for a remembered one.
+        """
+        found, given = vars(self.over(remembered)).copy(), self.settings()
+        for key, standard in STANDARD.items():
+            if found[key] == "":
+                continue
+            names = [found[key]] * bool(found[key]) + list(standard) * (key not in given)
+            name = next(filter(None, (_find(name, header) for name in names)), None)
+            is_optional = key == "lifecycle" and key not in given
+            if not name and found[key] and not is_optional:
+                raise _missing(found[key], f"--{key}", header)
+            found[key] = name
+        if not found["op"]:
+            raise InputError(f"name the column of operations with --op; {_listing(header)}")
+        if "calls" not in given and not any(_find(name, header) for name in found["calls"]):
+            numbered = (_find(f"call_{depth}", header) for depth in itertools.count(1))
+            found["calls"] = list(itertools.takewhile(bool, numbered))
+            found["instances"] = self.instances
+        for key, option in LISTS.items():
+            names = [name for name in found[key] if name]
+            found[key] = [_find(name, header) for name in names]
+            if None in found[key]:
+                raise _missing(names[found[key].index(None)], option, header)
+        if len(found["instances"]) > len(found["calls"]):
+            raise InputError("each --instance needs a --call, in the same order")
+        if self.nested and not found["lifecycle"]:
+            raise InputError(
+                "--nested needs a column that says start or complete; name it with --lifecycle; "
+                + _listing(header)
+            )
+        return Columns(**found | {"nested": found["nested"] and bool(found["lifecycle"])})
+
+    def __str__(self) -> str:
+        parts = [
+            f"case {self.case!r}" if self.case else "no case column, so one trace",
+            f"operation {self.op!r}",
+            f"ordered by {self.time!r}" if self.time else "in the file's order",
+        ]
+        if self.time and self.dates:
+            parts[-1] += f" ({self.dates})"
+        if self.lifecycle:
+            parts.append(f"start and complete in {self.lifecycle!r}" + ", nested" * self.nested)
+        meanings = ("arguments", f"seen {self.obs_seen or 'before'} the operation", "calls")
+        for key, meaning in zip(LISTS, (*meanings, "their instances"), strict=True):
+            if names := getattr(self, key):
+                parts.append(f"{meaning} {', '.join(map(repr, names))}")
+        return "; ".join(parts)
+
+
+def require_writable(path: str | Path) -> None:
+    if ending(path) not in (*DELIMITED, PARQUET) or str(path).lower().endswith(f"{PARQUET}.gz"):
+        raise InputError(f"{path}: a log can be written as .csv, .tsv or .parquet")
+
+
+def _find(name: str, header: Sequence[str]) -> str | None:
+    """The column of that very name, or else the one that differs in case and spacing alone."""
+    matches = [one for one in header if one == name]
+    matches = matches or [one for one in header if _spelling(one) == _spelling(name) != ""]
+    if len(matches) > 1:
+        raise InputError(f"{len(matches)} columns are called {name!r}; rename all but one")
+    return matches[0] if matches else None
+
+
+def _spelling(name: str) -> str:
+    return re.sub(r"[\s_:'\"\-\ufeff\u200b]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _missing(name: str, option: str, header: Sequence[str]) -> InputError:
+    return InputError(f"there is no column {name!r} for {option}; {_listing(header)}")
+
+
+def _listing(header: Sequence[str]) -> str:
+    more = f" and {len(header) - 50:,} more" * (len(header) > 50)
+    return f"the columns are {', '.join(f'{name!r:.200}' for name in header[:50])}{more}"
