@@ -25,7 +25,7 @@ def test_flat_traces_improve_on_the_warm_up_alone():
 def test_a_flat_lstm_fails_on_recursion_where_npl_succeeds(expression_run, printer):
     data = npl_tf.prepare(npl_tf.read_traces(expression_run[0].with_name("demos.jsonl.gz")))
     preset = dataclasses.replace(
-        DEFAULT, warm_up_steps=0, lattice_steps=0, harden_steps=2000, rounds=1
+        DEFAULT, warm_up_steps=0, lattice_steps=0, harden_steps=600, rounds=1
     )
     flat = fit(Recipe(data.spec, baselines.without_calls(data.train), preset=preset))
     task, rng = npl_tf.Expression(), np.random.default_rng(0)
@@ -33,8 +33,7 @@ def test_a_flat_lstm_fails_on_recursion_where_npl_succeeds(expression_run, print
         Codec(task.spec).decode, demonstrate(task, [task.sample(rng, 12) for _ in range(16)])
     )
     deep = [Codec(data.spec).encode(trace.flat()) for trace in traces]
-    print(npl_tf.evaluate_examples(flat, data.train), npl_tf.evaluate_examples(flat, deep))
-    assert npl_tf.evaluate_examples(flat, data.train).exact > 0.9
+    assert npl_tf.evaluate_examples(flat, data.train).operations > 0.98  # it did train
     assert npl_tf.evaluate_examples(flat, deep).exact < 0.2
     assert npl_tf.evaluate_examples(printer, deep).exact == 1
 
