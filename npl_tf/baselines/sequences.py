@@ -16,12 +16,12 @@ from npl_tf.traces.trace import OP
 END = "X"
 
 
-class Steps(NamedTuple):
+class TokenSequence(NamedTuple):
     inputs: Sequence[Sequence[Hashable]]  # [step, channel]
     outputs: Sequence[Hashable]  # of the last steps
 
 
-def seq2seq(task: Task, problem: Problem) -> Steps:
+def seq2seq(task: Task, problem: Problem) -> TokenSequence:
     """Reads the problem, then writes the sum, or else the operations, one token after another.
 
     >>> "".join(token for token, in seq2seq(Addition(), Sum("90", "160")).inputs)
@@ -33,25 +33,25 @@ def seq2seq(task: Task, problem: Problem) -> Steps:
     else:
         question = str(problem).split() if isinstance(task, NanoCraft) else list(str(problem))
         answer = [action for action in task.expert(problem) if action.kind == OP]
-    return Steps([[token] for token in (*question, END, *answer)], [*answer, END])
+    return TokenSequence([[token] for token in (*question, END, *answer)], [*answer, END])
 
 
-def s2s_easy(task: Task, problem: Sum) -> Steps:
+def s2s_easy(task: Task, problem: Sum) -> TokenSequence:
     """Appendix A.6.1: reads a column of both operands, from the right, and writes its digit.
 
     >>> s2s_easy(Addition(), Sum("90", "160"))
-    Steps(inputs=[('0', '0'), ('9', '6'), ('0', '1'), ('0', '0')], outputs='0520')
+    TokenSequence(inputs=[('0', '0'), ('9', '6'), ('0', '1'), ('0', '0')], outputs='0520')
     """
     if not isinstance(task, Addition):
         raise InputError(f"S2S-Easy is for addition alone, not {task.name}")
     a, b, total = (n.zfill(problem.digits + 1)[::-1] for n in (*problem, task.solution(problem)))
-    return Steps(list(zip(a, b, strict=True)), total)
+    return TokenSequence(list(zip(a, b, strict=True)), total)
 
 
 class Tokens:
     """Numbers the tokens of some training sequences. 0 is padding, and any other token."""
 
-    def __init__(self, sequences: Iterable[Steps]) -> None:
+    def __init__(self, sequences: Iterable[TokenSequence]) -> None:
         self._numbers: dict[Hashable, int] = {}
         for inputs, outputs in sequences:
             for token in (*(token for step in inputs for token in step), *outputs):
@@ -60,7 +60,7 @@ class Tokens:
     def __len__(self) -> int:
         return len(self._numbers) + 1
 
-    def encode(self, sequences: Sequence[Steps]) -> tuple[np.ndarray, np.ndarray]:
+    def encode(self, sequences: Sequence[TokenSequence]) -> tuple[np.ndarray, np.ndarray]:
         """A `SequenceLSTM`'s inputs and targets. No output matches an unknown target."""
         number = self._numbers.get
         rows = [

@@ -1,0 +1,33 @@
+"""docs/tutorial.md, run in order. Each command and each piece of code prints what the page shows."""
+
+import re
+import shlex
+import sys
+
+from helpers import ROOT, npl
+
+# Code and the output that follows it, if any, or a command and its output.
+PIECE = re.compile(
+    r"```python\n(?P<code>.*?)```\n(?:\n```text\n(?P<printed>.*?)```)?"
+    r"|```console\n\$ npl (?P<command>.*?)\n(?P<out>.*?)```",
+    re.DOTALL,
+)
+
+
+def test_the_tutorial_shows_its_real_output(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    page, variables, shown, found = (ROOT / "docs/tutorial.md").read_text("utf-8"), {}, [], []
+    for piece in PIECE.finditer(page):
+        shown.append(piece["printed"] or piece["out"] or "")
+        if piece["code"]:
+            exec(piece["code"], variables)
+            found.append(capsys.readouterr().out)
+        else:
+            result = npl(*shlex.split(piece["command"]))
+            assert result.status == 0, result.err
+            assert "warning" not in result.err
+            found.append(result.out)
+    del sys.modules["policy"]
+    assert len(found) == page.count("```python") + page.count("```console")
+    assert found == shown
