@@ -23,9 +23,8 @@ def find_conflict(traces: Sequence[Trace]) -> str | None:
             for other, own in others:
                 if repr(own[position]) != repr(actions[position]):
                     return (
-                        f"{first.name} and {other.name} see and do the same for {position:,} "
-                        f"operations, and then one does {actions[position]} and the other "
-                        f"{own[position]}"
+                        f"{first.name} and {other.name} act differently on the same observations: "
+                        f"at operation {position + 1:,}, {actions[position]} and {own[position]}"
                     )
         position += 1
     return None

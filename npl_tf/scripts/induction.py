@@ -11,15 +11,17 @@ script that explains every trace wins.
 import contextlib
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from npl_tf.scripts.conflicts import find_conflict
+from npl_tf.scripts.expressions import Expression
 from npl_tf.scripts.interpreter import Interpreter
 from npl_tf.scripts.repair import repair
 from npl_tf.scripts.replay import replay
 from npl_tf.scripts.script import Script
-from npl_tf.scripts.search.assembly import Fit, Fitter
+from npl_tf.scripts.search.assembly import Fit, Fitter, Slot
 from npl_tf.scripts.search.rules import Effort, TooHardError
 from npl_tf.scripts.survey import survey
 from npl_tf.traces.inference import infer_spec
@@ -30,12 +32,11 @@ Trees = dict[int, list[Action]]  # by a trace's index
 # From a script and some traces that it fails to trees for them, the likeliest first.
 _Guesser = Callable[[Interpreter, Sequence[int]], Trees]
 
-_EFFORT = 12_000  # for each way to guess; a unit takes under a millisecond
+_EFFORT = 9000  # for each way to guess; a unit takes under a millisecond
 _VALUE_COSTS = (2.5, 0.5)  # a repair trusts the script's arguments, or else its branches
-_GROWTH_BITS = 40  # a script that grew by more than this may rest on wrong guesses
+_GROWTH_BITS = 50  # a script that grew by more than this may rest on wrong guesses
 _MOST_ROUNDS = 24
 _PATIENCE = 3  # rounds that explain no more traces than the best did
-_HOPELESS = 0.1  # the share of wrong steps at which more trees will not help
 _MOST_LONE_BRANCHES = 2
 _MOST_SUGGESTIONS = 3
 
@@ -98,15 +99,15 @@ def induce(
     if parses is not None:
         guessers = [lambda _, failing: {i: parses[i] for i in parses if i in set(failing)}]
     try:
-        best = first = search.first_attempt()
-    except TooHardError:
-        return Induction(None, reason="no short script fits the annotated traces")
-    for guess in guessers:
-        if first.fit.wrong > _HOPELESS * sum(map(len, first.fitted.values())):
-            return Induction(None, reason=first.fit.flaw())
-        if not best.failing and best.fit.bits <= first.fit.bits + _GROWTH_BITS:
+        best = first = search.vary(search.first_attempt())
+    except TooHardError as error:
+        return Induction(None, reason=str(error))
+    for guess, afresh in itertools.product(guessers, (False, True)):
+        if not (best.failing or best.fit.wrong or best.fit.bits > first.fit.bits + _GROWTH_BITS):
             break
-        best = min(best, search.improve(first, guess), key=lambda attempt: attempt.rank)
+        with contextlib.suppress(TooHardError):
+            start = search.afresh(best) if afresh else first
+            best = min(best, search.improve(start, guess), key=lambda attempt: attempt.rank)
     return search.failure(best) if best.failing else search.success(best)
 
 
@@ -145,15 +146,31 @@ class _Search:
 
     def _attempt(self, fitted: Trees) -> _Attempt:
         fit = self._fitter.fit((self._traces[i], tree) for i, tree in sorted(fitted.items()))
-        interpreter, trees, failing = Interpreter(fit.script()), {}, list[int]()
-        for indices in (dict.fromkeys([*fitted, *self._tried]), self._order):
-            for index in () if failing else (i for i in indices if i not in trees):
-                if (run := replay(interpreter, self._traces[index], whole=False)).outcome.right:
-                    trees[index] = run.actions
-                else:
-                    failing.append(index)
+        tried = dict.fromkeys([*fitted, *self._tried])
+        trees = self._explained(fit.script(), tried)
+        if len(trees) == len(tried):
+            trees |= self._explained(fit.script(), (i for i in self._order if i not in tried))
+            tried = dict.fromkeys(self._order)
+        failing = [index for index in tried if index not in trees]
         self._tried += set(self._take(failing, _TRIED_STEPS)) - set(self._tried)
         return _Attempt(fit, fitted, trees, failing)
+
+    def _explained(self, script: Script, indices: Iterable[int]) -> Trees:
+        interpreter = Interpreter(script)
+        runs = ((index, replay(interpreter, self._traces[index], whole=False)) for index in indices)
+        return {index: run.actions for index, run in runs if run.outcome.right}
+
+    def vary(self, attempt: _Attempt) -> _Attempt:
+        """Tries other rules for the arguments of calls, since no flat trace shows those."""
+        changes, trees = dict[Slot, Expression](), Trees()
+        failing = self._take(attempt.failing, 2 * _ADDED_STEPS)
+        for slot, rule in attempt.fit.alternatives() if failing else ():
+            found = self._explained(attempt.fit.script(changes | {slot: rule}), failing)
+            if len(found) > len(trees):
+                changes[slot], trees = rule, found
+        if not trees:
+            return attempt
+        return min(attempt, self._attempt(attempt.fitted | trees), key=lambda one: one.rank)
 
     def repairs(self, value_cost: float, interpreter: Interpreter, failing: Sequence[int]) -> Trees:
         indices = self._take(failing, 2 * _ADDED_STEPS)
@@ -165,6 +182,14 @@ class _Search:
         lead = max((one.lead for one in found.values()), default=0)
         clear = [index for index, one in found.items() if one.lead >= lead / 2]
         return {index: found[index].tree for index in sorted(clear, key=lambda i: found[i].cost)}
+
+    def afresh(self, attempt: _Attempt) -> _Attempt:
+        """Fits other traces that a script explains, which sheds the branches of wrong guesses."""
+        self._effort.left = _EFFORT
+        unfitted = sorted(attempt.trees, key=lambda index: index in attempt.fitted)
+        others = self._take((i for i in unfitted if i not in self._annotated), 3 * _ADDED_STEPS)
+        kept = {index: tree for index, tree in attempt.fitted.items() if index in self._annotated}
+        return self._attempt(kept | {index: attempt.trees[index] for index in others})
 
     def improve(self, attempt: _Attempt, guess: _Guesser) -> _Attempt:
         """Adds trees and fits again, while that explains more traces."""
@@ -192,10 +217,6 @@ class _Search:
                 attempt, waited = self._attempt(fitted), waited + 1
                 if len(attempt.trees) > len(best.trees):
                     best, waited = attempt, 0
-            # Wrong guesses that the script overruled have still weighed on it.
-            own = {index: best.trees.get(index) or tree for index, tree in best.fitted.items()}
-            if not best.failing and own != best.fitted:
-                best = min(best, self._attempt(own), key=lambda attempt: attempt.rank)
         return best
 
     def failure(self, attempt: _Attempt) -> Induction:

@@ -161,6 +161,10 @@ class _Surveyor:
             cases.append((_all(*path), "the script takes a branch that hardly any trace supports"))
         return cases
 
+    def _witness(self, visit: _Visit) -> int:
+        """What counts as one piece of evidence."""
+        return visit.trace if self._num_traces >= _FEW_TRACES else id(visit)
+
     def _lone_branches(
         self, rule: Expression, visits: list[_Visit], path: tuple[Expression, ...]
     ) -> Iterator[tuple[tuple[Expression, ...], int]]:
@@ -170,13 +174,21 @@ class _Surveyor:
         ends = list(_ends(rule, visits, path))
         evidence: dict[Expression, set[int]] = collections.defaultdict(set)
         for leaf, _, own in ends:
-            evidence[leaf] |= {v.trace if self._num_traces >= _FEW_TRACES else id(v) for v in own}
+            evidence[leaf].update(map(self._witness, own))
         counts = np.array(list(map(len, evidence.values())))
         if _test_bits(rule) > listing_bits(counts) + _UNPAID_BITS:
             usual = max(evidence, key=lambda leaf: len(evidence[leaf]))
             for leaf, way, own in ends:
-                if own and leaf != usual and len(evidence[leaf]) <= 2:
+                if own and leaf != usual and len(set(map(self._witness, own))) <= 2:
                     yield way, own[0].trace
+        if rule[1][0] == "in" and self._num_traces >= _FEW_TRACES:
+            read, shown = evaluator(rule[1][1]), collections.defaultdict(set)
+            for visit in visits:
+                shown[read(*visit[:3])].add(visit.trace)
+            # A list of values that each come from one trace names those traces, and is no rule.
+            lone = [value for value in rule[1][2:] if len(shown[value]) == 1]
+            for value in lone if 2 * len(lone) > len(rule[1][2:]) else ():
+                yield (*path, ("==", rule[1][1], constant(value))), min(shown[value])
         for branch, way, own in _branches(rule, visits, path):
             yield from self._lone_branches(branch, own, way)
 

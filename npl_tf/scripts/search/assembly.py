@@ -7,13 +7,16 @@ from npl_tf.scripts.expressions import Expression, constant, leaves
 from npl_tf.scripts.script import END, Doubt, Node, Program, Script, whereabouts
 from npl_tf.scripts.search.calls import Call, calls_of, find_keywords
 from npl_tf.scripts.search.graphs import Graph, Place, find_graph
-from npl_tf.scripts.search.rules import Effort, Rules
+from npl_tf.scripts.search.rules import Effort, Rules, TooHardError
 from npl_tf.scripts.search.table import Table
 from npl_tf.traces.spec import Field
-from npl_tf.traces.trace import PAD, Action, Trace
+from npl_tf.traces.trace import PAD, PUSH, Action, Trace
 
 # Another rule that fits as well is a rival if it is at most this much longer.
 _RIVAL_BITS = 8.0
+_HOPELESS, _FEW_STEPS = 0.05, 12  # a share of wrong steps, and a number
+
+Slot = tuple[str, int, int]  # a program, one of its nodes, and one of that node's arguments
 
 
 class Fit(NamedTuple):
@@ -40,9 +43,22 @@ class Fit(NamedTuple):
         wrong, what = max(flaws)
         return f"no short rule gives {what}" if wrong else None
 
-    def script(self, with_rivals: bool = False) -> Script:
+    def alternatives(self) -> Iterator[tuple[Slot, Expression]]:
+        """Other rules for the arguments of calls, that fit the same trees."""
+        for name, graph in self.graphs.items():
+            for index, place in enumerate(graph.places):
+                kind, _, words = graph.rules.table.labels[place.label]
+                for slot in (s for s, word in enumerate(words) if word is None and kind == PUSH):
+                    for rule in graph.rules.rivals(place.arriving, slot, 2 * _RIVAL_BITS):
+                        yield (name, index, slot), rule
+
+    def script(
+        self, changes: Mapping[Slot, Expression] | None = None, with_rivals: bool = False
+    ) -> Script:
         """With rivals, a node has a doubt for each, which holds where the two rules disagree."""
-        return Script({name: _program(name, g, with_rivals) for name, g in self.graphs.items()})
+        return Script(
+            {n: _program(n, graph, changes or {}, with_rivals) for n, graph in self.graphs.items()}
+        )
 
 
 class Fitter:
@@ -53,12 +69,18 @@ class Fitter:
         self._last: dict[str, tuple[list[Call], Graph]] = {}
 
     def fit(self, trees: Iterable[tuple[Trace, Sequence[Action]]]) -> Fit:
-        graphs = {}
-        for name, calls in calls_of(trees).items():
-            calls = calls or [Call((), [], [])]
+        """Raises `TooHardError` as soon as too many steps are wrong for more trees to help."""
+        graphs: dict[str, Graph] = {}
+        programs = calls_of(trees)
+        steps = sum(len(call.actions) for calls in programs.values() for call in calls)
+        for name, calls in programs.items():
             if name not in self._last or self._last[name][0] != calls:
                 self._last[name] = calls, self._graph(calls)
             graphs[name] = self._last[name][1]
+            if graphs[name].memorises:
+                raise TooHardError(f"rules for {name} would be as long as a list of its steps")
+            if Fit(graphs).wrong > max(_HOPELESS * steps, _FEW_STEPS):
+                raise TooHardError(Fit(graphs).flaw())
         return Fit(graphs)
 
     def _graph(self, calls: Sequence[Call]) -> Graph:
@@ -70,12 +92,15 @@ class Fitter:
         return min(graphs, key=lambda graph: graph.bits)
 
 
-def _program(name: str, graph: Graph, with_rivals: bool) -> Program:
+def _program(
+    name: str, graph: Graph, changes: Mapping[Slot, Expression], with_rivals: bool
+) -> Program:
     table, drafts = graph.rules.table, []
-    for place in graph.places:
+    for index, place in enumerate(graph.places):
         *fitted, choice = (rule.expression for rule in graph.rules_of(place))
         words = table.labels[place.label][2]
         args = tuple(fitted.pop(0) if word is None else constant(word) for word in words)
+        args = tuple(changes.get((name, index, slot), rule) for slot, rule in enumerate(args))
         drafts.append((args, _jumps(choice, place)))
     doubts = [
         list(_rivalries(name, graph, index, drafts)) if with_rivals else []
@@ -85,7 +110,7 @@ def _program(name: str, graph: Graph, with_rivals: bool) -> Program:
     nodes = []
     for place, (args, choice), own_doubts in zip(graph.places, drafts, doubts, strict=True):
         label, rows = table.labels[place.label], table.label == place.label
-        changes = (
+        values = (
             one.updates.get(label, one.otherwise) if place.label else one.start
             for one in table.variables
         )
@@ -96,7 +121,7 @@ def _program(name: str, graph: Graph, with_rivals: bool) -> Program:
                 args=args,
                 next=choice,
                 optional=tuple(s for s in range(len(args)) if not table.given[s][rows].all()),
-                updates=tuple((i, e) for i, e in enumerate(changes, table.arity) if e),
+                updates=tuple((i, e) for i, e in enumerate(values, table.arity) if e),
                 doubts=tuple(own_doubts),
             )
         )

@@ -40,7 +40,7 @@ def calls_of(trees: Iterable[tuple[Trace, Sequence[Action]]]) -> dict[str, list[
                 position += 1
             else:
                 stack.pop()
-    return {name: [one for one in some if one.actions] for name, some in calls.items()}
+    return calls
 
 
 def find_keywords(calls: Sequence[Call]) -> Keywords:

@@ -77,7 +77,9 @@ class Conditions:
         self.sets, self.bits, self._recipes = sets[order], bits[order], self._recipes[order]
         self.of_arguments = list(self._on_arguments())
 
-        numeric = np.flatnonzero(~self._has_text)
+        # A flag counts as 0 or 1 beside real numbers, as a carry does, but not among its own kind.
+        has_numbers = np.any(~self._has_text & ~self._is_flag & ~self._is_count)
+        numeric = np.flatnonzero(~self._has_text & (has_numbers | ~self._is_flag))
         price = self.term_bits + 3 * self._is_flag
         numeric = numeric[np.argsort(price[numeric], kind="stable")]
         self.formulas = Formulas(

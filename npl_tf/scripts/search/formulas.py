@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npl_tf.scripts.expressions import Expression, constant, rewrite
+from npl_tf.traces.trace import plain_number
 
 _A, _B, _C, _D = (("term", index) for index in range(4))
 _PROBES = 24
@@ -69,7 +70,7 @@ def number_bits(numbers: Any) -> Any:
 
 
 def plain(number: float) -> int | float:
-    return int(number) if float(number).is_integer() else float(number)
+    return plain_number(float(number))
 
 
 def roundest(low: float, high: float) -> int | float:
@@ -125,7 +126,9 @@ class Formulas:
 
     def separating(self, inside: np.ndarray, outside: np.ndarray, limit: float) -> Found | None:
         """The cheapest test below `limit` bits that holds in one set of rows and not the other."""
-        formulas = np.flatnonzero(self._bits + 4 < limit)
+        formulas = np.flatnonzero(self._bits + 8 * self._only_counts + 4 < limit)
+        if not len(formulas):
+            return None
         for ones, others in ((spread(inside, 6), spread(outside, 6)), (inside, outside)):
             first, second = np.split(self._values(formulas, np.r_[ones, others]), [len(ones)])
             short = int(np.searchsorted(formulas, self._starts[_SHAPES_WITH_REMAINDERS]))
@@ -136,22 +139,21 @@ class Formulas:
             )
             if not len(formulas):
                 return None
-        found = []
+        ranked = []
         for index, (fits, modulus, low, high) in enumerate(tests):
-            if len(fits):
-                nearest = low if modulus else np.clip(0, np.floor(low) + 1, np.ceil(high))
-                bits = self._bits[before[fits]] + np.minimum(number_bits(nearest), 20)
-                # A count against a fixed number mostly fits by chance: all inputs had that size.
-                bits += max(3 * modulus, 2.5) + 8 * self._only_counts[before[fits]]
-                best, holds = np.argmin(bits), np.zeros(self._numbers.shape[1], bool)
-                holds[inside if 2 * index < len(tests) else outside] = True
-                formula = self._expression(before[fits[best]])
-                test = ("<", formula, constant(roundest(low[best], high[best])))
-                if modulus:
-                    formula = formula if modulus == 1 else ("%", formula, constant(modulus))
-                    test = ("==", formula, constant(plain(low[best])))
-                found.append(Found(bits[best], test, holds))
-        return min(found, key=lambda one: one.bits)
+            nearest = low if modulus else np.clip(0, np.floor(low) + 1, np.ceil(high))
+            bits = self._bits[before[fits]] + np.minimum(number_bits(nearest), 20)
+            # A count against a fixed number mostly fits by chance: all inputs had that size.
+            bits += max(3 * modulus, 2.5) + 8 * self._only_counts[before[fits]]
+            ranked += [(bits.min(), index, np.argmin(bits))] if len(fits) else []
+        bits, index, best = min(ranked)
+        (fits, modulus, low, high), holds = tests[index], np.zeros(self._numbers.shape[1], bool)
+        holds[inside if 2 * index < len(tests) else outside] = True
+        formula = self._expression(before[fits[best]])
+        if not modulus:
+            return Found(bits, ("<", formula, constant(roundest(low[best], high[best]))), holds)
+        formula = formula if modulus == 1 else ("%", formula, constant(modulus))
+        return Found(bits, ("==", formula, constant(plain(low[best]))), holds)
 
     def giving(self, targets: np.ndarray, rows: np.ndarray, limit: float) -> list[Found]:
         """A few formulas that give `targets` in many of `rows`, and in one for certain."""

@@ -14,6 +14,8 @@ from npl_tf.scripts.search.rules import Rule, Rules
 _NODE_BITS = 2.0
 _MOST_NODES = 96
 _MOST_UNMERGED = 16
+# Tests that take more bits than this, and so many for each step, do little but list the steps.
+_FREE_BITS, _BITS_PER_STEP = 200.0, 1.5
 
 Edges = list[dict[int, int]]  # for each node, from the next action's label to the next node
 
@@ -48,6 +50,12 @@ class Graph(NamedTuple):
         return any(r.wrong or r.expression[0] == "if" or r.bits > 8 for r in self.rules_of(place))
 
     @property
+    def memorises(self) -> bool:
+        rules = (rule for place in self.places for rule in self.rules_of(place))
+        bits = sum(rule.bits for rule in rules if rule.wrong or rule.expression[0] == "if")
+        return bits > _FREE_BITS + _BITS_PER_STEP * len(self.rules.table.label)
+
+    @property
     def wrong(self) -> int:
         return sum(rule.wrong for place in self.places for rule in self.rules_of(place))
 
@@ -55,9 +63,10 @@ class Graph(NamedTuple):
 def find_graph(rules: Rules) -> Graph:
     search = _Search(rules)
     labels = range(1, len(rules.table.labels))
-    graph = _improved(
-        search, search.measure([{label: label for label in labels}] * (1 + len(labels)))
-    )
+    graph = search.measure([{label: label for label in labels}] * (1 + len(labels)))
+    if graph.memorises:
+        return graph
+    graph = _improved(search, graph)
     # Straight-line code that repeats an action may need several splits at once, so if calls are
     # short and alike, it also starts from the other end: with no two steps merged.
     tree = search.unmerged()

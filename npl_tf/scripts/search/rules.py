@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npl_tf.scripts import expressions
 from npl_tf.scripts.expressions import Expression, constant, parts
 from npl_tf.scripts.search.conditions import Conditions, to_rows, to_set
 from npl_tf.scripts.search.formulas import number_bits
@@ -30,7 +31,7 @@ _Banned = frozenset[Expression]  # terms that a rule must do without
 
 
 class TooHardError(Exception):
-    """The search has spent its effort."""
+    """The search has spent its effort, or sees that it would."""
 
 
 @dataclasses.dataclass
@@ -42,7 +43,7 @@ class Effort:
     def spend(self, work: float) -> None:
         self.left -= work
         if self.left < 0:
-            raise TooHardError
+            raise TooHardError("the search for short rules gave up")
 
 
 class Rule(NamedTuple):
@@ -77,8 +78,10 @@ class Rules:
         # What the call remembers is mostly just a copy of the term, and so no rival.
         remembers = np.array([term.kind not in ("argument", "field") for term in table.terms], bool)
         bans = [(table.terms[index].expression, codes[index]) for index in used[-_MOST_BANS:]]
-        if slot is not None and not used:
-            bans = [(rule.expression, table.given[slot][to_rows(members)])]
+        if slot is not None:
+            constants = [leaf for leaf in expressions.leaves(rule.expression) if leaf[0] == "const"]
+            given = table.given[slot][to_rows(members)]
+            bans += [(leaf, given) for leaf in constants[:_MOST_BANS] if len(constants) <= 2]
         for term, own in bans:
             twins = np.flatnonzero(remembers & np.all(codes == own, axis=1))
             banned = frozenset([term, *(table.terms[index].expression for index in twins)])
@@ -161,7 +164,7 @@ class Rules:
     def _constant_bits(self, code: int, variety: int) -> float:
         value = self.table.values[code]
         if isinstance(value, int | float) and not isinstance(value, bool):
-            return 2 + float(number_bits(float(value)))
+            return 3 + float(number_bits(float(value)))
         return 3 + math.log2(variety)
 
 

@@ -236,7 +236,7 @@ class Table:
         first, terms = np.searchsorted(self.call, self.call), []
         lasts = [self._last(self.label == index) for index in range(len(self.labels))]
         for expression, _, bits, codes in observed[: _MOST_REMEMBERED // len(self.labels)]:
-            name, bits = expression[1], bits - _BITS["field"]
+            name, bits = _title(expression), bits - _BITS["field"]
             term = self._variable(f"first_{name}", {}, None, expression)
             terms.append(Term(term, "start", _BITS["start"] + bits, codes[first]))
             for label, last in zip(self.labels[1:], lasts[1:], strict=True):
@@ -252,6 +252,13 @@ def _priced(kind: str, columns: Sequence[tuple[Expression, np.ndarray]]) -> list
 
 def _name_of(label: Label) -> str:
     return "_".join([label[1], *filter(None, label[2])])
+
+
+def _title(term: Expression) -> str:
+    """Names an observed term, such as `agent_row` or `walls_2`."""
+    if term[0] == "place":
+        return f"{term[1]}_{('row', 'column')[term[3]]}"
+    return "_".join([term[1], *(str(index[1]) for index in term[2:] if index[0] == "const")])
 
 
 def _or_absent(indices: np.ndarray) -> list[int | None]:
