@@ -11,8 +11,11 @@ from .memory import BitLSTM, CharacterLSTM, MemoryNetwork, NeuralTuringMachine, 
 from .model.npl import NPL
 from .prior.style import style_of
 from .runs.models import load
+from .scripts.induction import induce
+from .scripts.script import Script
 from .serving import publish
-from .tasks import Addition, Expression, NanoCraft, Task, check_task, make_splits
+from .tasks import Addition, Expression, NanoCraft, Requests, Task, check_task, make_splits
+from .traces.assessment import Assessment
 from .traces.chrome import write_chrome_trace
 from .traces.codec import Codec
 from .traces.files import read_traces, write_traces
@@ -36,6 +39,7 @@ __all__ = [
     "RETURN",
     "Action",
     "Addition",
+    "Assessment",
     "BitLSTM",
     "CharacterLSTM",
     "Codec",
@@ -54,6 +58,8 @@ __all__ = [
     "ObservationEncoder",
     "Recipe",
     "Recorder",
+    "Requests",
+    "Script",
     "Spec",
     "StackCell",
     "Status",
@@ -69,6 +75,7 @@ __all__ = [
     "evaluate_traces",
     "find_markers",
     "from_rlds",
+    "induce",
     "infer_spec",
     "load",
     "make_splits",

@@ -5,7 +5,7 @@ import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import npl_tf
-from npl_tf.cli import common, tasks
+from npl_tf.cli import common, logs, tasks
 from npl_tf.errors import InputError
 from npl_tf.files.text import printable
 
@@ -18,21 +18,22 @@ _MOST_NAMED = 5
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="DIR", help=common.MODEL_HELP)
-    add("file", nargs="?", metavar="FILE", help="traces to replay, in place of new problems")
+    add("files", nargs="*", metavar="FILE", help=f"in place of new problems, {logs.FILES_HELP}")
     common.add_size_argument(parser, "the size of the new problems")
     add("--count", type=common.at_least(1), metavar="N", help="how many of them (default 100)")
     add("--seed", type=common.at_least(0), default=0, metavar="N", help="which draw of them")
     add("--json", action="store_true", help="print one JSON object")
     common.add_task_argument(parser)
     tasks.add_engine_argument(parser)
+    logs.add_arguments(parser)
 
 
 def main(options: argparse.Namespace) -> None:
-    if options.file and (options.size is not None or options.count):
+    if options.files and (options.size is not None or options.count):
         raise InputError("give a file of traces, or a size and count of new problems, not both")
     model, record = common.open_model(options.model)
-    if options.file:
-        traces = common.with_progress(npl_tf.read_traces(options.file))
+    if options.files:
+        traces = common.with_progress(logs.read(options.files, options, model))
         evaluation = npl_tf.evaluate_traces(model, traces, engine=options.engine)
         for cause in evaluation.unreadable:
             common.say(f"failed: {cause}")

@@ -9,7 +9,8 @@ import npl_tf
 from npl_tf.cli import common
 from npl_tf.errors import InputError
 from npl_tf.files.lines import ending
-from npl_tf.traces.tables.columns import CHOICES, LISTS, LOG_ENDINGS, Columns, require_writable
+from npl_tf.traces.formats import LOG_ENDINGS, require_writable
+from npl_tf.traces.tables.columns import CHOICES, LISTS, Columns
 
 if TYPE_CHECKING:
     from npl_tf.model.npl import NPL

@@ -8,7 +8,8 @@ from typing import Any
 from npl_tf.errors import InputError
 from npl_tf.files.writing import is_stream
 from npl_tf.runs.folder import RunFolder
-from npl_tf.traces.files import files_in
+from npl_tf.traces.formats import files_in
+from npl_tf.traces.tables.columns import Columns
 
 # The options that name where a command writes. Any other that names a file is an input.
 _OUTPUTS = ("out", "python")
@@ -44,7 +45,7 @@ def require_nothing_lost(options: Mapping[str, Any]) -> None:
 def _inputs(options: Mapping[str, Any]) -> Iterator[Path]:
     for name, value in options.items():
         for word in value if isinstance(value, list) else [value]:
-            if name not in _OUTPUTS and isinstance(word, str):
+            if name not in (*_OUTPUTS, *vars(Columns())) and isinstance(word, str):
                 yield from _files_read(Path(word)) if os.path.isdir(word) else [Path(word)]
 
 

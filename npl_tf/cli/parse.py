@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import npl_tf
-from npl_tf.cli import common, tasks
+from npl_tf.cli import common, logs, tasks
 from npl_tf.files.text import printable
 
 if TYPE_CHECKING:
@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="DIR", help=common.MODEL_HELP)
-    add("file", metavar="FILE", help="the traces to parse")
-    add("--out", metavar="FILE", help="write the traces here, not to stdout")
+    add("files", nargs="+", metavar="FILE", help=logs.FILES_HELP)
+    add("--out", metavar="FILE", help="write here, not to stdout; .csv gives a log back labelled")
     add("--overwrite", action="store_true", help="replace that file if it exists")
     add("--reparse", action="store_true", help="replace the trees of annotated traces too")
     add(
@@ -28,15 +28,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="print the N traces most worth annotating, in place of the traces",
     )
     tasks.add_engine_argument(parser)
+    logs.add_arguments(parser)
 
 
 def main(options: argparse.Namespace) -> None:
     model, _ = common.open_model(options.model)
+    source = logs.read(options.files, options, model)
     flat: collections.deque[bool] = collections.deque()
     doubts: list[tuple[float, str]] = []
 
     def read() -> Iterator["Trace"]:
-        for trace in common.with_progress(npl_tf.read_traces(options.file)):
+        for trace in common.with_progress(source):
             flat.append(options.reparse or not trace.annotated or "confidence" in trace.extras)
             yield trace
 
@@ -49,7 +51,7 @@ def main(options: argparse.Namespace) -> None:
             yield trace
 
     if options.out or not options.least_sure:
-        common.emit_traces(parsed(), options.out)
+        logs.emit(parsed(), options.out, source)
     else:
         collections.deque(parsed(), maxlen=0)
     for confidence, name in heapq.nsmallest(options.least_sure or 0, doubts, lambda pair: pair[0]):

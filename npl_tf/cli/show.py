@@ -13,7 +13,7 @@ from npl_tf.cli.overwriting import is_model
 from npl_tf.errors import InputError
 from npl_tf.files.lines import ending
 from npl_tf.runs.config import read_calls
-from npl_tf.traces.files import files_in
+from npl_tf.traces.formats import files_in
 
 if TYPE_CHECKING:
     from npl_tf.traces.trace import Trace

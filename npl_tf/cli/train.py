@@ -1,14 +1,13 @@
-"""Train a model on a task or on a file of traces."""
+"""Train a model on a task, or on traces or logs."""
 
 import argparse
 import contextlib
 import dataclasses
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import npl_tf
-from npl_tf.cli import common, devices, fitting, tasks
+from npl_tf.cli import common, devices, fitting, logs, tasks
 from npl_tf.errors import InputError
 from npl_tf.runs.folder import DATA_SETTINGS, RunFolder
 
@@ -19,7 +18,8 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, at_least = parser.add_argument, common.at_least
-    add("source", metavar="TASK|FILE", help=f"a trace file, or {tasks.TASK_HELP}")
+    add("source", metavar="TASK|FILE", help=f"{logs.FILES_HELP}; or {tasks.TASK_HELP}")
+    add("more", nargs="*", metavar="FILE", help="more of them")
     fitting.add_run_arguments(parser)
     common.add_data_arguments(parser)
     add(
@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="the lattice's calls and returns between two operations",
     )
+    logs.add_arguments(parser)
 
 
 def main(options: argparse.Namespace) -> int:
@@ -58,7 +59,7 @@ def main(options: argparse.Namespace) -> int:
 
 
 def _train(options: argparse.Namespace, folder: RunFolder, strategy: Any) -> int:
-    data = _read_data(options)
+    data, options.columns = _read_data(options)
     with strategy.scope():
         recipe = npl_tf.Recipe(
             *data,
@@ -68,7 +69,7 @@ def _train(options: argparse.Namespace, folder: RunFolder, strategy: Any) -> int
             max_transitions=options.max_transitions,
             checkpoint=folder.checkpoint,
             may_be_noisy=not tasks.is_task(options.source),
-            data_settings={key: getattr(options, key) for key in DATA_SETTINGS},
+            data_settings={key: getattr(options, key) for key in (*DATA_SETTINGS, "columns")},
         )
         _describe(recipe, inferred=not tasks.is_task(options.source))
         model: Any = recipe.build_model()
@@ -98,6 +99,8 @@ def _check_source(options: argparse.Namespace) -> None:
     if tasks.is_task(options.source):
         if options.kind:
             raise InputError("--kind is for trace files; a task's Spec says its kinds")
+        if options.more or logs.given(options):
+            raise InputError("a task makes its own traces, so give it no file and no column")
     elif not Path(options.source).exists():
         raise InputError(f"{options.source} is neither a file nor a task ({tasks.TASK_HELP})")
     elif options.traces is not None or options.annotated is not None or options.set:
@@ -106,7 +109,8 @@ def _check_source(options: argparse.Namespace) -> None:
         raise InputError("--kind takes FIELD=category or FIELD=quantity")
 
 
-def _read_data(options: argparse.Namespace) -> "Data":
+def _read_data(options: argparse.Namespace) -> tuple["Data", dict[str, Any]]:
+    """The data, and how its logs were read."""
     from npl_tf.traces.preparation import Data, prepare
 
     if tasks.is_task(options.source):
@@ -114,12 +118,11 @@ def _read_data(options: argparse.Namespace) -> "Data":
         splits = npl_tf.make_splits(
             task, seed=options.data_seed, traces=options.traces, annotated=options.annotated
         )
-        return Data(task.spec, splits["train"], splits["validation"])
+        return Data(task.spec, splits["train"], splits["validation"]), {}
     kinds = dict(kind.rsplit("=", 1) for kind in options.kind)
-    traces: Iterable[npl_tf.Trace] = npl_tf.read_traces(options.source)
-    if not Path(options.source).is_file():
-        traces = iter(traces)  # a pipe can be read only once
-    return prepare(traces, kinds=kinds, seed=options.data_seed)
+    traces = logs.read([options.source, *options.more], options)
+    columns = {key: value for log in traces.logs[::-1] for key, value in log.settings.items()}
+    return prepare(traces, kinds=kinds, seed=options.data_seed), columns
 
 
 def _preset(options: argparse.Namespace) -> "Preset":

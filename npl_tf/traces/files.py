@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 from npl_tf.errors import InputError
 from npl_tf.files.lines import ending, read_lines, write_lines
 from npl_tf.traces.cells import plain
+from npl_tf.traces.formats import LOG_ENDINGS, files_in, is_log
 from npl_tf.traces.records import from_record, to_record
-from npl_tf.traces.tables.columns import LOG_ENDINGS, Columns
+from npl_tf.traces.tables.columns import Columns
 from npl_tf.traces.trace import Trace
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def read_traces(
         is_path = isinstance(source, str | os.PathLike)
         names.append(str(source) if is_path else "the data frame")
         for part in files_in(Path(source)) if is_path else [source]:
-            if is_path and not _is_log(part, is_told):
+            if is_path and not is_log(part, is_told):
                 parts.append(part)
                 continue
             from npl_tf.traces.tables import log  # pyarrow is slow to import
@@ -73,25 +74,6 @@ def read_traces(
     if is_told and not traces.logs:
         raise InputError(f"{traces}: the options for columns are for tables and XES files")
     return traces
-
-
-def files_in(path: Path) -> list[Path]:
-    """A file itself, or a folder's trace files and logs in the order of their names."""
-    if not path.is_dir():
-        return [path]
-    # Spreadsheets keep a lock file that begins with "~$" or "." beside an open one.
-    visible = (file for file in path.iterdir() if not file.name.startswith((".", "~$")))
-    endings = (".jsonl", ".ndjson", *LOG_ENDINGS)
-    return sorted(file for file in visible if ending(file) in endings and file.is_file()) or [path]
-
-
-def _is_log(path: Path, has_options: bool) -> bool:
-    if path.is_dir():
-        raise InputError(f"{path}: the folder has no .jsonl, .csv, .tsv, .parquet or .xes file")
-    if ending(path) in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise InputError(f"{path}: save the spreadsheet as CSV, and give that file")
-    is_json = ending(path) in (".jsonl", ".ndjson", ".json")
-    return ending(path) in LOG_ENDINGS or (has_options and not is_json)
 
 
 def _read_file(path: Path) -> Iterator[Trace]:

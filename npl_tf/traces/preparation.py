@@ -16,6 +16,8 @@ from npl_tf.traces.trace import Observation, Trace
 
 _MAX_HELD_OUT = 256
 _MAX_SHARED = 2**16
+_HOW = 'show the calls of at least one, or mark one that makes none with "annotated": true'
+_HOW_TO_LABEL = "label the calls of at least one case in a column, and name it with --call"
 
 
 class Data(NamedTuple):
@@ -34,6 +36,7 @@ def prepare(
     Each example keeps its `Trace` under the key "trace".
     """
     source = str(traces) if isinstance(traces, TraceFile) else ""
+    is_log = isinstance(traces, TraceFile) and bool(traces.logs)
     traces = list(_sharing_observations(traces) if source else traces)
     spec = infer_spec(traces, kinds=kinds, source=source)
     codec = Codec(spec)
@@ -41,10 +44,7 @@ def prepare(
     flat = [index for index, example in enumerate(examples) if not example["annotated"]]
     if len(flat) == len(examples):
         where = f"{source}: " if source else ""
-        raise InputError(
-            f"{where}no trace is annotated; show the calls of at least one, or mark one that "
-            'makes none with "annotated": true'
-        )
+        raise InputError(f"{where}no trace is annotated; {_HOW_TO_LABEL if is_log else _HOW}")
     count = min(len(flat) // 8, _MAX_HELD_OUT)
     held_out = set(np.random.default_rng(seed).permutation(flat)[:count].tolist())
     # A trace that alone shows some operation or category is needed for training.

@@ -5,14 +5,9 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from npl_tf.errors import InputError
-from npl_tf.files.lines import ending
-
-DELIMITED, PARQUET, XES = (".csv", ".tsv"), ".parquet", ".xes"
-LOG_ENDINGS = (*DELIMITED, PARQUET, XES)
 
 CHOICES = {
     "obs_seen": ("before", "after"),
@@ -144,12 +139,10 @@ class Columns:
         for key, meaning in zip(LISTS, (*meanings, "their instances"), strict=True):
             if names := getattr(self, key):
                 parts.append(f"{meaning} {', '.join(map(repr, names))}")
+        for key in ("encoding", "decimal", "time_format"):
+            if value := getattr(self, key):
+                parts.append(f"{key.replace('_', ' ')} {value!r}")
         return "; ".join(parts)
-
-
-def require_writable(path: str | Path) -> None:
-    if ending(path) not in (*DELIMITED, PARQUET) or str(path).lower().endswith(f"{PARQUET}.gz"):
-        raise InputError(f"{path}: a log can be written as .csv, .tsv or .parquet")
 
 
 def _find(name: str, header: Sequence[str]) -> str | None:

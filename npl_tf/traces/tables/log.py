@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 
 from npl_tf.errors import InputError
 from npl_tf.files.lines import ending
-from npl_tf.traces.tables.columns import PARQUET, XES, Columns, require_writable
+from npl_tf.traces.formats import PARQUET, XES, require_writable
+from npl_tf.traces.tables.columns import Columns
 from npl_tf.traces.tables.delimited import read_delimited
 from npl_tf.traces.tables.labels import Labels
 from npl_tf.traces.tables.lifecycle import Lifecycle, Step

@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 
 from npl_tf.files.lines import ending
 from npl_tf.files.writing import replacing
+from npl_tf.traces.formats import PARQUET
 from npl_tf.traces.records import tree_of
-from npl_tf.traces.tables.columns import PARQUET
 from npl_tf.traces.tables.delimited import write_delimited
 from npl_tf.traces.tables.labels import OUTSIDE, labels_of
 from npl_tf.traces.tables.lifecycle import Step
