@@ -4,7 +4,7 @@ configure_tensorflow()
 
 import hypothesis
 import pytest
-from helpers import README_TRAINING, npl
+from helpers import README_TRAINING, npl, without_script
 from loader_process import Loader
 
 import npl_tf
@@ -27,10 +27,11 @@ def adder(addition_run):
 
 @pytest.fixture(scope="session")
 def expression_run(tmp_path_factory):
-    """A run trained from the expression task's trace file, and the command's result."""
+    """The network alone, trained from the expression task's file, and the command's result."""
     folder = tmp_path_factory.mktemp("expression")
     assert npl("data", "expression", "--out", folder / "demos.jsonl.gz").status == 0
-    return folder / "run", npl("train", folder / "demos.jsonl.gz", "--out", folder / "run")
+    with without_script():
+        return folder / "run", npl("train", folder / "demos.jsonl.gz", "--out", folder / "run")
 
 
 @pytest.fixture(scope="session")
@@ -39,9 +40,18 @@ def printer(expression_run):
 
 
 @pytest.fixture(scope="session")
+def expression_export(expression_run, tmp_path_factory):
+    versions = tmp_path_factory.mktemp("models") / "expression"
+    assert npl("export", expression_run[0], versions).status == 0
+    return versions / "1"
+
+
+@pytest.fixture(scope="session")
 def nanocraft_run(tmp_path_factory):
+    """The network alone, and the command's result."""
     folder = tmp_path_factory.mktemp("nanocraft") / "run"
-    return folder, npl("train", "nanocraft", "--traces", 64, "--annotated", 16, "--out", folder)
+    with without_script():
+        return folder, npl("train", "nanocraft", "--traces", 64, "--annotated", 16, "--out", folder)
 
 
 @pytest.fixture(scope="session")

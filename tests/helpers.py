@@ -1,5 +1,6 @@
 import contextlib
 import dataclasses
+import functools
 import io
 import json
 import logging
@@ -8,6 +9,7 @@ import sys
 import warnings
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -93,8 +95,14 @@ def npl(*words, process=False):
     return Result(status, out.buffer.getvalue().decode(), err.getvalue())
 
 
-def fit(recipe, *callbacks):
-    model = recipe.build_model()
+def without_script():
+    """Within this context, `npl train` in this process trains the network alone."""
+    return mock.patch("npl_tf.Recipe", functools.partial(npl_tf.Recipe, script=False))
+
+
+def fit(recipe, *callbacks, reusing=None):
+    """With `reusing`, an earlier model of the same data starts afresh, and nothing compiles."""
+    model = recipe.reuse_model(reusing) if reusing else recipe.build_model()
     callbacks = [*recipe.callbacks, *callbacks]
     model.fit(recipe.dataset, epochs=recipe.epochs, callbacks=callbacks, shuffle=False, verbose=0)
     return model

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import babyai
+import pytest
 from helpers import README_TRAINING, fit, npl
 
 import npl_tf
@@ -19,7 +20,15 @@ def blocks(path, language):
     return re.findall(f"```{language}\n(.*?)```", (ROOT / path).read_text("utf-8"), re.DOTALL)
 
 
-def test_the_readmes_python_example(tmp_path, monkeypatch, capsys):
+@pytest.fixture
+def brief_training(monkeypatch):
+    """Where a script acts, the network's steps change no answer."""
+    brief = dataclasses.replace(npl_tf.DEFAULT, warm_up_steps=100, harden_steps=100)
+    monkeypatch.setattr(npl_tf, "DEFAULT", brief)
+    monkeypatch.setitem(npl_tf.Recipe.__init__.__kwdefaults__, "preset", brief)
+
+
+def test_the_readmes_python_example(brief_training, tmp_path, monkeypatch, capsys):
     (code,) = blocks("README.md", "python")
     assert len(code.splitlines()) <= 15
     monkeypatch.chdir(tmp_path)
@@ -29,7 +38,7 @@ def test_the_readmes_python_example(tmp_path, monkeypatch, capsys):
     assert npl_tf.load(tmp_path / "addition.keras").spec == npl_tf.Addition().spec
 
 
-def test_the_readmes_commands(addition_run, tmp_path, monkeypatch):
+def test_the_readmes_commands(addition_run, brief_training, tmp_path, monkeypatch):
     """The fixture has run the first `npl train` line already."""
     monkeypatch.chdir(tmp_path)
     lines = [line for block in blocks("README.md", "sh") for line in block.splitlines()]

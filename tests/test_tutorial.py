@@ -1,4 +1,4 @@
-"""docs/tutorial.md, run in order. Each command and each piece of code prints what the page shows."""
+"""docs/tutorial.md, run in order. Its commands and its code print what the page shows."""
 
 import re
 import shlex

@@ -37,8 +37,13 @@ def alone(tmp_path_factory):
         actions = [call("WALK"), *[op("STEP")] * count, RETURN, op("STOP"), RETURN]
         trace = Trace(actions, [{"left": count - i} for i in range(count + 2)], annotated=True)
         traces.append(trace if count < 3 else trace.flat())
+    # It contradicts the first trace, so no script spares the run its lattice and its parses.
+    traces.append(Trace([op("STOP"), RETURN], [{"left": 1}, {"left": 0}]))
     npl_tf.write_traces(folder / "demos.jsonl", traces)
-    return folder, npl(*train(folder, folder / "one")).status, weights(folder / "one")
+    result = npl(*train(folder, folder / "one"))
+    history = json.loads((folder / "one/run.json").read_text())["history"]
+    assert {"lattice", "harden"} <= {entry["phase"] for entry in history}
+    return folder, result.status, weights(folder / "one")
 
 
 def test_plain_fit_on_two_devices_clips_and_averages_as_on_one():

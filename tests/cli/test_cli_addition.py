@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -13,6 +12,8 @@ from helpers import assert_error, npl, read_lines, write_lines
 
 import npl_tf
 from npl_tf.tasks.demonstrations import demonstrate, unseen_problems
+
+ENGINES = pytest.mark.parametrize("engine", ["script", "network"])
 
 
 def test_training_learns_and_keeps_its_streams_clean(addition_run):
@@ -26,13 +27,16 @@ def test_training_learns_and_keeps_its_streams_clean(addition_run):
     assert {file.name for file in folder.iterdir()} == {"model.keras", "run.json", "curves.png"}
 
 
-def test_it_adds_1000_digits_with_the_experts_tree(addition_run):
-    result = npl("eval", addition_run[0], "--digits", 1000, "--count", 16, "--json")
-    scores = {"solved": 1.0, "exact": 1.0, "tree": 1.0, "unsure": 0, "engine": ANY}
+@ENGINES
+def test_it_adds_1000_digits_with_the_experts_tree(addition_run, engine):
+    options = ["--engine", "network"] * (engine == "network")
+    result = npl("eval", addition_run[0], "--digits", 1000, "--count", 16, "--json", *options)
+    scores = {"solved": 1.0, "exact": 1.0, "tree": 1.0, "unsure": 0, "engine": engine}
     assert result.json == {"digits": 1000, "count": 16, **scores}
 
 
-def test_awkward_sums(adder):
+@ENGINES
+def test_awkward_sums(adder, engine):
     task = npl_tf.Addition()
     pairs = [
         ("0", "0"),
@@ -42,7 +46,7 @@ def test_awkward_sums(adder):
         ("9" * 500, "1"),
         ("2", "86" * 300),
     ]
-    runs = npl_tf.solve(adder, task, [task.parse(pair) for pair in pairs])
+    runs = npl_tf.solve(adder, task, [task.parse(pair) for pair in pairs], engine=engine)
     assert [run.answer for run in runs] == [str(int(a) + int(b)) for a, b in pairs]
 
 
@@ -95,15 +99,17 @@ def test_training_never_overwrites_unasked(addition_run):
     assert (addition_run[0] / "model.keras").read_bytes() == before
 
 
-def test_parsed_trees_are_the_experts(adder):
+@ENGINES
+def test_parsed_trees_are_the_experts(adder, engine):
     task = npl_tf.Addition()
     experts = demonstrate(task, [p for n in (1, 7, 15) for p in unseen_problems(task, n, 20)])
-    for found, expert in zip(npl_tf.parse(adder, experts), experts, strict=True):
+    for found, expert in zip(npl_tf.parse(adder, experts, engine=engine), experts, strict=True):
         np.testing.assert_array_equal(found.example["actions"], expert["actions"])
         assert found.confidence > 0.99
 
 
-def test_eval_replays_a_file_and_shows_where_it_diverges(addition_run, tmp_path):
+@ENGINES
+def test_eval_replays_a_file_and_shows_where_it_diverges(addition_run, engine, tmp_path):
     records = read_lines(npl("data", "addition", "--digits", 2, "--traces", 4).out)
     total = sum("op" in step for record in records for step in record["steps"])
     lost = sum("op" in step for step in records[2]["steps"])
@@ -111,7 +117,7 @@ def test_eval_replays_a_file_and_shows_where_it_diverges(addition_run, tmp_path)
     records[1]["steps"][0]["call"] = "CARRY"
     records[2]["steps"][0]["obs"]["mood"] = "odd"
     file = write_lines(tmp_path / "traces.jsonl", *records)
-    result = npl("eval", addition_run[0], file, "--json")
+    result = npl("eval", addition_run[0], file, "--json", "--engine", engine)
     assert result.status == 0
     assert result.json == {
         "count": 4,
@@ -119,11 +125,12 @@ def test_eval_replays_a_file_and_shows_where_it_diverges(addition_run, tmp_path)
         "tree": 0.25,
         "operations": (total - lost - 1) / total,
         "unreadable": 1,
-        "engine": ANY,
+        "unsure": 0,
+        "engine": engine,
     }
     assert "line 3" in result.err
     assert "unknown field 'mood'" in result.err
-    first, second = npl("eval", addition_run[0], file).out.splitlines()[-2:]
+    first, second = npl("eval", addition_run[0], file, "--engine", engine).out.splitlines()[-2:]
     assert "line 1" in first
     assert "step 2: expected WRITE(out" in first
     assert second.endswith("step 1: expected CARRY, the model did ADD1")

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import fit, npl
+from helpers import npl
 
 import npl_tf
 from npl_tf import Addition, Codec, Expression, Limits, NanoCraft
@@ -16,7 +16,7 @@ from npl_tf.traces.records import to_step
 ORDER = {"colour": "red", "material": "wood", "row": 1, "column": 2, "height": 3, "width": 4}
 
 
-def assert_agreement(loader, model, path, task, problems, to_row, to_answer):
+def assert_agreement(loader, model, path, task, problems, to_row, to_answer, engine=None):
     """In batches of many sizes, of which every other one also holds a bad row."""
     served, codec = [], Codec(task.spec)
     rows = list(map(to_row, problems))
@@ -24,7 +24,7 @@ def assert_agreement(loader, model, path, task, problems, to_row, to_answer):
     for index, batch in enumerate(np.split(np.array(rows), [1, 3, 20, 84, 300, 600])):
         served += loader.predict(path, "trace", [bad] * (index % 2) + list(batch))[index % 2 :]
     assert len(served) == 1000
-    for answer, run in zip(served, npl_tf.solve(model, task, problems), strict=True):
+    for answer, run in zip(served, npl_tf.solve(model, task, problems, engine=engine), strict=True):
         steps = list(map(to_step, codec.decode_actions(run.actions)))
         assert json.loads(answer.pop("actions")) == steps
         assert answer.pop("steps") == len(steps)
@@ -40,15 +40,28 @@ def statuses(loader, path, rows):
     return [row["status"] for row in loader.predict(path, "serving_default", rows)]
 
 
-def test_1000_sums_agree(loader, adder, addition_export):
+@pytest.fixture(scope="module", params=["script", "network"])
+def engine(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def sums(engine, adder, addition_export, tmp_path_factory):
+    """An export of addition, for each engine."""
+    if engine == "script":
+        return addition_export
+    return npl_tf.publish(adder, tmp_path_factory.mktemp("network"), engine=engine)
+
+
+def test_1000_sums_agree(loader, adder, sums, engine):
     rng, task = np.random.default_rng(0), Addition()
     problems = [task.sample(rng, size) for size in rng.integers(1, 30, 1000)]
     assert_agreement(
-        loader, adder, addition_export, task, problems, lambda p: p._asdict(), lambda a: {"sum": a}
+        loader, adder, sums, task, problems, lambda p: p._asdict(), lambda a: {"sum": a}, engine
     )
 
 
-def test_a_bad_operand_fails_its_own_row(loader, addition_export):
+def test_a_bad_operand_fails_its_own_row(loader, sums):
     operands = [
         "007",
         "",
@@ -61,9 +74,7 @@ def test_a_bad_operand_fails_its_own_row(loader, addition_export):
         "1" * (MAX_SERVED_DIGITS + 1),
         "0",
     ]
-    answers = loader.predict(
-        addition_export, "serving_default", [{"a": "0", "b": b} for b in operands]
-    )
+    answers = loader.predict(sums, "serving_default", [{"a": "0", "b": b} for b in operands])
     assert [(row["sum"], row["status"], row["steps"]) for row in answers] == [
         ("7", "ok", 10),
         ("", "b is empty", 0),
@@ -71,21 +82,19 @@ def test_a_bad_operand_fails_its_own_row(loader, addition_export):
         ("", f"b has over {MAX_SERVED_DIGITS:,} digits", 0),
         ("0", "ok", 10),
     ]
-    assert statuses(loader, addition_export, [{"a": "", "b": "x"}]) == ["a is empty"]
+    assert statuses(loader, sums, [{"a": "", "b": "x"}]) == ["a is empty"]
 
 
-def test_the_longest_operands_are_added(loader, addition_export):
-    (row,) = loader.predict(
-        addition_export, "serving_default", [{"a": "9" * MAX_SERVED_DIGITS, "b": "1"}]
-    )
+def test_the_longest_operands_are_added(loader, sums):
+    (row,) = loader.predict(sums, "serving_default", [{"a": "9" * MAX_SERVED_DIGITS, "b": "1"}])
     assert row["sum"] == "1" + "0" * MAX_SERVED_DIGITS
 
 
-def test_eight_threads_get_what_they_get_alone(loader, addition_export):
+def test_eight_threads_get_what_they_get_alone(loader, sums):
     rng = np.random.default_rng(1)
     batches = [[Addition().sample(rng, 40)._asdict() for _ in range(n)] for n in range(1, 9)]
-    alone = [loader.predict(addition_export, "trace", rows) for rows in batches]
-    assert loader.predict_at_once(addition_export, "trace", batches) == alone
+    alone = [loader.predict(sums, "trace", rows) for rows in batches]
+    assert loader.predict_at_once(sums, "trace", batches) == alone
 
 
 @pytest.mark.parametrize(("kind", "status"), [(0, "out of steps"), (1, "stack overflow")])
@@ -101,15 +110,8 @@ def test_a_run_at_its_limit_has_no_answer(loader, tmp_path, kind, status):
     assert (row["sum"], row["status"]) == ("", status)
 
 
-def test_1000_expressions_agree(loader, tmp_path):
-    task, rng = Expression(), np.random.default_rng(0)
-    recipe = npl_tf.Recipe(
-        task.spec,
-        npl_tf.make_splits(task, annotated=126)["train"],
-        preset=npl_tf.DEFAULT.with_steps(360),
-    )
-    model = fit(recipe)
-    path = npl_tf.publish(model, tmp_path)
+def test_1000_expressions_agree(loader, printer, expression_export):
+    task, rng, model, path = Expression(), np.random.default_rng(0), printer, expression_export
     problems = [task.sample(rng, size) for size in rng.integers(12, size=1000)]
     assert_agreement(
         loader, model, path, task, problems, lambda p: {"expression": p}, lambda a: {"bracketed": a}
@@ -161,9 +163,7 @@ def test_1000_buildings_agree(loader, nanocraft_run, tmp_path):
     assert statuses(loader, path, rows) == [key for key, group in changes.items() for _ in group]
 
 
-def test_a_model_from_a_tasks_file_solves_its_problems(loader, expression_run, tmp_path):
-    folder = expression_run[0]
-    assert npl("run", folder, "1+2*3", "--engine", "network").out == "(1+(2*3))\n"
-    assert npl("export", folder, tmp_path, "--engine", "network").status == 0
-    (row,) = loader.predict(tmp_path / "1", "serving_default", [{"expression": "1+2*3"}])
+def test_a_model_from_a_tasks_file_solves_its_problems(loader, expression_run, expression_export):
+    assert npl("run", expression_run[0], "1+2*3").out == "(1+(2*3))\n"
+    (row,) = loader.predict(expression_export, "serving_default", [{"expression": "1+2*3"}])
     assert (row["bracketed"], row["status"]) == ("(1+(2*3))", "ok")

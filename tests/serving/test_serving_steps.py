@@ -87,14 +87,14 @@ def test_steps_agree_with_the_executor_for_every_kind_of_field(loader, stepper):
     }
 
 
-def test_a_model_from_a_file_steps_through_deep_recursion(loader, printer, tmp_path):
+def test_a_model_from_a_file_steps_through_deep_recursion(loader, printer, expression_export):
     task, rng = npl_tf.Expression(), np.random.default_rng(0)
     examples = npl_tf.tasks.demonstrate(task, [task.sample(rng, size) for size in (0, 3, 15)])
     traces = [trace.observations for trace in map(Codec(task.spec).decode, examples)]
     statuses, depth = assert_steps_agree(
         loader,
         printer,
-        npl_tf.publish(printer, tmp_path),
+        expression_export,
         [""] * 3,
         lambda step: [seen[min(step, len(seen) - 1)] for seen in traces],
         len(traces[-1]),

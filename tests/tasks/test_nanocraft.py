@@ -137,9 +137,9 @@ def test_a_grids_detail_comes_in_when_its_markers_are_not_enough(tmp_path):
         traces.append(npl_tf.Trace([op("WALL", side), RETURN], [seen] * 2, annotated=True))
     spec = npl_tf.infer_spec(traces)
     preset = npl_tf.DEFAULT.with_steps(120)
-    recipe = npl_tf.Recipe(spec, list(map(Codec(spec).encode, traces)), preset=preset)
+    recipe = npl_tf.Recipe(spec, list(map(Codec(spec).encode, traces)), preset=preset, script=False)
     model = fit(recipe)
-    assert recipe.report.verdict == "learned"
+    assert recipe.report.verdict == "unconfirmed"  # exact, but nothing was held out
     assert recipe.report.steps > 200
     model.save(tmp_path / "model.keras")
     assert npl_tf.evaluate_traces(npl_tf.load(tmp_path), traces).scores.exact == 1

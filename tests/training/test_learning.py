@@ -3,20 +3,40 @@
 import dataclasses
 
 import numpy as np
+import pytest
 from helpers import QUICK, fit
 
 import npl_tf
 from npl_tf import DEFAULT, RETURN, Codec, Recipe, Trace, baselines, call, op
-from npl_tf.tasks.demonstrations import demonstrate
+from npl_tf.tasks.demonstrations import demonstrate, unseen_problems
+
+ADDITION = npl_tf.Addition()
 
 
-def test_flat_traces_improve_on_the_warm_up_alone():
-    task = npl_tf.Addition()
-    splits = npl_tf.make_splits(task, annotated=1)
-    preset = dataclasses.replace(DEFAULT, harden_steps=0, rounds=1)
-    recipe = Recipe(task.spec, splits["train"], splits["validation"], preset=preset)
-    fit(recipe)
-    *warm_up, lattice = recipe.progress.history
+@pytest.fixture(scope="module")
+def alone():
+    """A default run of the network alone on addition, with one annotated trace."""
+    splits = npl_tf.make_splits(ADDITION, annotated=1)
+    recipe = Recipe(ADDITION.spec, splits["train"], splits["validation"], script=False)
+    return fit(recipe), recipe
+
+
+@pytest.mark.xdist_group("alone")
+def test_the_network_alone_learns_to_add_1000_digits_with_the_experts_trees(alone):
+    model, recipe = alone
+    assert (model.script, recipe.report.verdict, recipe.report.steps) == (None, "learned", 2400)
+    scores = npl_tf.evaluate_task(model, ADDITION, unseen_problems(ADDITION, 1000, 16))
+    assert scores == {"solved": 1, "exact": 1, "tree": 1, "unsure": 0}
+    experts = demonstrate(ADDITION, unseen_problems(ADDITION, 10, 20))
+    for found, expert in zip(npl_tf.parse(model, experts), experts, strict=True):
+        np.testing.assert_array_equal(found.example["actions"], expert["actions"])
+        assert found.confidence > 0.99
+
+
+@pytest.mark.xdist_group("alone")
+def test_flat_traces_improve_on_the_warm_up_alone(alone):
+    *warm_up, lattice = alone[1].progress.history[:4]
+    assert [entry["phase"] for entry in (*warm_up, lattice)] == ["warm-up"] * 3 + ["lattice"]
     assert warm_up[-1]["loss"] < 0.01  # so more of it would not help
     assert max(entry["val_operations"] for entry in warm_up) < 0.5
     assert lattice["val_operations"] > 0.8
@@ -27,7 +47,7 @@ def test_a_flat_lstm_fails_on_recursion_where_npl_succeeds(expression_run, print
     preset = dataclasses.replace(
         DEFAULT, warm_up_steps=0, lattice_steps=0, harden_steps=600, rounds=1
     )
-    flat = fit(Recipe(data.spec, baselines.without_calls(data.train), preset=preset))
+    flat = fit(Recipe(data.spec, baselines.without_calls(data.train), preset=preset, script=False))
     task, rng = npl_tf.Expression(), np.random.default_rng(0)
     traces = map(
         Codec(task.spec).decode, demonstrate(task, [task.sample(rng, 12) for _ in range(16)])
@@ -48,9 +68,9 @@ def test_replay_allows_as_many_steps_as_the_annotations_took_also_after_loading(
         QUICK, warm_up_steps=200, lattice_steps=0, harden_steps=0, rounds=1
     )
     data = npl_tf.prepare([walk(1), walk(6), walk(100).flat()])
-    recipe = Recipe(*data, preset=preset)
+    recipe = Recipe(*data, preset=preset, script=False)
     fit(recipe).save(tmp_path / "model.keras")
-    assert recipe.report.verdict == "learned"
+    assert recipe.report.verdict == "unconfirmed"  # exact, but nothing was held out
     assert npl_tf.evaluate_examples(npl_tf.load(tmp_path), data.train).exact == 1
 
 

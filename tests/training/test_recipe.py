@@ -15,6 +15,7 @@ from helpers import (
     fit,
     npl,
     random_example,
+    without_script,
     write_lines,
 )
 
@@ -28,20 +29,26 @@ from npl_tf.training.pools import CallPool, FlatPool
 from npl_tf.training.stages import LATTICE_PREFIX
 
 
-def test_a_killed_run_resumes_to_the_same_weights(tmp_path, caplog):
+@pytest.mark.parametrize(
+    ("script", "verdict"), [(False, Verdict.UNCONFIRMED), (True, Verdict.LEARNED)]
+)
+def test_a_killed_run_resumes_to_the_same_weights(script, verdict, tmp_path, caplog):
     data = data_of(countdown(2, True), *(countdown(n, False) for n in range(5)))
-    whole = Recipe(*data, preset=QUICK)
-    expected = fit(whole).get_weights()
-    assert (whole.report.verdict, whole.report.steps) == (Verdict.LEARNED, 100)
+    whole = Recipe(*data, preset=QUICK, script=script)
+    model = fit(whole)
+    expected = model.get_weights()
+    assert (whole.report.verdict, whole.report.steps) == (verdict, 100)
+    assert ("lattice" in [entry["phase"] for entry in whole.progress.history]) != script
     assert "had no validation" in caplog.text
 
     def kill(epoch, _):
         if epoch == 3:
             raise KeyboardInterrupt
 
-    options = {"preset": QUICK, "checkpoint": tmp_path / "checkpoint.npz"}
+    options = {"preset": QUICK, "script": script, "checkpoint": tmp_path / "checkpoint.npz"}
     with pytest.raises(KeyboardInterrupt):
-        fit(Recipe(*data, **options), keras.callbacks.LambdaCallback(on_epoch_end=kill))
+        killing = keras.callbacks.LambdaCallback(on_epoch_end=kill)
+        fit(Recipe(*data, **options), killing, reusing=model)
     with pytest.raises(InputError, match="other data or settings"):
         Recipe(*data, seed=1, **options)
     resumed = Recipe(*data, **options)
@@ -77,6 +84,7 @@ def test_parsed_trees_raise_the_limits(caplog):
     recipe = Recipe(
         *data_of(nest(1, True), nest(3, False)),
         preset=dataclasses.replace(QUICK, rounds=1, lattice_steps=0),
+        script=False,
     )
     assert recipe.limits.depth == 2
     with caplog.at_level(logging.INFO, "npl_tf"):
@@ -99,7 +107,8 @@ def test_a_run_that_did_not_learn_is_no_success(tmp_path):
     file = write_lines(
         tmp_path / "demos.jsonl", countdown(3, True, [2]), countdown(9, True, [5, 8])
     )
-    result = npl("train", file, "--out", tmp_path / "run", "--steps", 3)
+    with without_script():
+        result = npl("train", file, "--out", tmp_path / "run", "--steps", 3)
     assert_error(result, "training failed")
     assert result.status == 3
     assert "did not learn its training data" in result.err
