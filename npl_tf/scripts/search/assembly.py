@@ -84,12 +84,10 @@ class Fitter:
         return Fit(graphs)
 
     def _graph(self, calls: Sequence[Call]) -> Graph:
-        keywords, graphs = find_keywords(calls), []
-        for slots in [keywords, {}] if keywords else [{}]:
-            table = Table(calls, self._fields, slots)
-            self._effort.spend(2 + table.codes.size / 2e4)
-            graphs.append(find_graph(Rules(table, self._effort)))
-        return min(graphs, key=lambda graph: graph.bits)
+        labellings = [keywords, {}] if (keywords := find_keywords(calls)) else [{}]
+        tables = [Table(calls, self._fields, keywords) for keywords in labellings]
+        self._effort.spend(sum(2 + table.codes.size / 2e4 for table in tables))
+        return find_graph([Rules(table, self._effort) for table in tables])
 
 
 def _program(

@@ -6,7 +6,8 @@ need tests to tell its two uses apart.
 """
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from npl_tf.scripts.search.rules import Rule, Rules
@@ -14,6 +15,8 @@ from npl_tf.scripts.search.rules import Rule, Rules
 _NODE_BITS = 2.0
 _MOST_NODES = 96
 _MOST_UNMERGED = 16
+_EFFORT = 1500  # for improving one graph
+_PROMISING = 1.6  # a first graph is improved only if it is less than so many times the shortest
 # Tests that take more bits than this, and so many for each step, do little but list the steps.
 _FREE_BITS, _BITS_PER_STEP = 200.0, 1.5
 
@@ -60,29 +63,33 @@ class Graph(NamedTuple):
         return sum(rule.wrong for place in self.places for rule in self.rules_of(place))
 
 
-def find_graph(rules: Rules) -> Graph:
-    search = _Search(rules)
-    labels = range(1, len(rules.table.labels))
-    graph = search.measure([{label: label for label in labels}] * (1 + len(labels)))
-    if graph.memorises:
-        return graph
-    graph = _improved(search, graph)
-    # Straight-line code that repeats an action may need several splits at once, so if calls are
-    # short and alike, it also starts from the other end: with no two steps merged.
-    tree = search.unmerged()
-    if len(graph.places) < len(tree) <= _MOST_UNMERGED and any(
-        map(graph.branches, graph.places[1:])
-    ):
-        return min(graph, _improved(search, search.measure(tree)), key=lambda one: one.bits)
-    return graph
+def find_graph(labellings: Sequence[Rules]) -> Graph:
+    """The shortest graph that it finds for any of some tables of the same steps."""
+    starts: list[tuple[_Search, Graph]] = []
+    limit = math.inf
+    for rules in labellings:
+        search, labels = _Search(rules), range(1, len(rules.table.labels))
+        graph = search.measure([{label: label for label in labels}] * (1 + len(labels)), limit)
+        starts.append((search, graph))
+        limit = min(limit, _PROMISING * graph.bits)
+    graphs = []
+    for search, graph in (start for start in starts if start[1].bits < limit):
+        graphs.append(graph if graph.memorises else _improved(search, graph))
+        # Straight-line code that repeats an action may need several splits at once, so if calls
+        # are short and alike, it also starts from the other end: with no two steps merged.
+        tree, places = search.unmerged(), graphs[-1].places
+        if len(places) < len(tree) <= _MOST_UNMERGED and any(map(graph.branches, places[1:])):
+            graphs.append(_improved(search, search.measure(tree)))
+    return min(graphs, key=lambda graph: graph.bits)
 
 
 def _improved(search: "_Search", graph: Graph) -> Graph:
-    while True:
-        better = (search.measure(edges, graph) for edges in _changes(graph))
-        if (found := next((one for one in better if one.bits < graph.bits - 1e-6), None)) is None:
-            return graph
-        graph = found
+    effort = graph.rules.effort
+    floor, changes = effort.left - _EFFORT, _changes(graph)
+    while effort.left > floor and (edges := next(changes, None)):
+        if (other := search.measure(edges, graph.bits, graph.places)).bits < graph.bits - 1e-6:
+            graph, changes = other, _changes(other)
+    return graph
 
 
 class _Search:
@@ -113,8 +120,11 @@ class _Search:
             edges[before][label] = node
         return edges
 
-    def measure(self, edges: Edges, rival: Graph | None = None) -> Graph:
-        """The graph of the nodes and edges that some step uses. It stops once `rival` has won."""
+    def measure(self, edges: Edges, limit: float = math.inf, fitted: Sequence[Place] = ()) -> Graph:
+        """The graph of the nodes and edges that some step uses.
+
+        It stops counting bits at `limit`, and starts with the nodes that are `fitted` already.
+        """
         self._rules.effort.spend(0.05 + len(self._steps) / 1000)
         numbers, nodes = {0: 0}, [0]
         places: list[list] = [[0, 0, self._leaving[0], {}]]
@@ -127,11 +137,11 @@ class _Search:
             places[number][1] |= self._arriving[index]
             places[number][2] |= self._leaving[index]
         graph = Graph(self._rules, [Place(*place) for place in places], 0.0)
-        known = {place[:3] for place in rival.places} if rival else set()
+        known = {place[:3] for place in fitted}
         bits = 2 * _NODE_BITS * len(places)  # the least that the nodes can cost
         for place in sorted(graph.places, key=lambda place: place[:3] not in known):
             bits += graph.bits_of(place) - 2 * _NODE_BITS
-            if rival and bits >= rival.bits:
+            if bits >= limit:
                 break
         return graph._replace(bits=bits)
 
