@@ -81,14 +81,13 @@ class Columns:
         stale = ["instances"] if self.calls else []
         return Columns(**{k: v for k, v in remembered.items() if k not in stale} | self.settings())
 
-    def count_in(self, header: Sequence[str]) -> int:
-        """How many of these columns, or of the standard ones, a row names."""
-        wanted = itertools.chain(
-            (getattr(self, key) or "" for key in STANDARD),
-            *STANDARD.values(),
-            *(getattr(self, key) for key in LISTS),
-        )
-        return len(set(map(_spelling, wanted)) & set(map(_spelling, header)) - {""})
+    def counts_in(self, header: Sequence[str]) -> tuple[int, int]:
+        """How many of these columns a row names, and how many of the standard ones."""
+        names = set(map(_spelling, header)) - {""}
+        own = [getattr(self, key) or "" for key in STANDARD]
+        own += [name for key in LISTS for name in getattr(self, key)]
+        standard = itertools.chain(*STANDARD.values())
+        return len(names & set(map(_spelling, own))), len(names & set(map(_spelling, standard)))
 
     def found_in(self, header: Sequence[str], remembered: Mapping[str, Any]) -> "Columns":
         """The settings in full, with each name as the header spells it.

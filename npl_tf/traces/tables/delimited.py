@@ -42,7 +42,7 @@ def read_delimited(path: Path, columns: Columns) -> Table:
 
     # The header is the first row that names the most columns, and its delimiter is the file's.
     candidates = [
-        ((count := columns.count_in(row), 0 if count else sum(map(bool, row)), -above), delimiter)
+        ((*_header_score(row, columns), -above), delimiter)
         for delimiter in ("\t" if ending(path) == ".tsv" else "") + _DELIMITERS
         for above, row in enumerate(_first_rows(lines(), delimiter))
     ]
@@ -76,6 +76,11 @@ def read_delimited(path: Path, columns: Columns) -> Table:
         delimiter=delimiter,
         encoding=encoding,
     )
+
+
+def _header_score(row: list[str], columns: Columns) -> tuple[int, ...]:
+    counts = columns.counts_in(row)
+    return *counts, 0 if any(counts) else sum(map(bool, row))
 
 
 def _checked_encoding(path: Path, data: bytes, encoding: str) -> str:
@@ -115,8 +120,8 @@ def _numbered(path: Path, rows: Iterator[list[str]]) -> Iterator[list[str]]:
 
 
 def write_delimited(path: Path, table: Table) -> None:
-    """Writes with the table's own delimiter and encoding, unless the path asks for tabs."""
-    delimiter = "\t" if ending(path) == ".tsv" else table.delimiter
+    """Writes with the table's own encoding, and its delimiter if the path's ending allows it."""
+    delimiter = "\t" if ending(path) == ".tsv" else table.delimiter.replace("\t", ",")
     encode = codecs.getincrementalencoder(table.encoding)().encode
 
     def encoded(rows: list) -> bytes:

@@ -58,9 +58,10 @@ def test_each_form_gives_the_clean_files_result(form, tmp_path):
         ('case,op\na,x\na,"y\nb,z\n', {}, "row 3: .*each quote is closed"),
         ("case,op\na,x\ncase,op\nb,y\n", {}, "row 3: the header is repeated"),
         ("op\n" + "x" * 200_000, {}, r"row 2: field larger than field limit \(131072\)"),
-        ('op,v\na,1\nb,"1,5"\n', {"obs": "v"}, "row 3: '1,5' in 'v' has a comma; add --decimal"),
+        ('op,v\na,1\nb,"1,5"\n', {"obs": "v"}, "row 3: '1,5' in 'v' .* add --decimal"),
+        ("op;v\na;1\nb;1.234\n", {"obs": "v"}, "row 3: '1.234' in 'v' .* add --decimal"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_bad_input_names_its_cause(text, options, cause, tmp_path):
     with pytest.raises(InputError, match=cause):
@@ -95,9 +96,21 @@ def test_without_a_case_or_a_time_the_file_is_one_trace_in_its_order(tmp_path):
 
 def test_each_cell_has_a_type_of_its_own():
     cells = ["3.0", "007", "-1.5", "TRUE", "", "NA", "12e3", "1e+999", "'=x"]
-    (trace,) = Log({"op": ["a"] * len(cells), "v": cells}, args="v")
-    values = [3, "007", -1.5, True, None, "NA", "12e3", "1e+999", "=x"]
+    cells += ["\N{MINUS SIGN}2", "\N{FULLWIDTH DIGIT TWO}", "2²"]
+    with pytest.warns(UserWarning, match="row 2: '007' in 'v' is read as text"):
+        (trace,) = Log({"op": ["a"] * len(cells), "v": cells}, args="v")
+    values = [3, "007", -1.5, True, None, "NA", "12e3", "1e+999", "=x", -2, 2, "2²"]
     assert repr(trace.operations) == repr([op("a", value) for value in values])
+
+
+@pytest.mark.parametrize("cell", ["$-12.75", "(12.75)", "12.75-", "5%", "5 kg", "1 000"])
+def test_a_number_that_is_read_as_text_gets_a_warning(cell):
+    with pytest.warns(UserWarning, match="row 1: .* is read as text"):
+        Log({"op": ["a"], "v": [cell]}, obs="v")
+
+
+def test_a_row_of_standard_names_does_not_pass_for_the_header(tmp_path):
+    assert outlines(saved(tmp_path, "what,note\ntime,case\n"), op="what") == {None: "time"}
 
 
 @pytest.mark.parametrize(("mark", "values"), [(",", [1.234, 1234]), (".", [1234, 1.234])])
