@@ -1,6 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
+DIST ?= dist
 BIN = $(VENV)/bin
+# Most tests compile a small program and run it briefly. With these flags XLA compiles about four
+# times as fast, and the program runs far slower.
+QUICK_XLA = --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true \
+	--xla_cpu_parallel_codegen_split_count=1 \
+	--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters
 
 .PHONY: demo test lint wheel
 
@@ -11,7 +17,8 @@ demo: $(VENV)/installed
 	$(BIN)/npl eval runs/demo --digits 1000 --json
 
 test: $(VENV)/installed-test
-	$(BIN)/pytest -n 2 --dist loadgroup
+	XLA_FLAGS='$(QUICK_XLA)' $(BIN)/pytest -n 2 --dist loadgroup -m 'not long'
+	$(BIN)/pytest -n 2 --dist loadgroup -m long
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
@@ -20,7 +27,7 @@ lint: $(VENV)/installed-lint
 	$(BIN)/mypy
 
 wheel: $(BIN)/pip
-	$(BIN)/pip wheel --no-deps --wheel-dir dist .
+	$(BIN)/pip wheel --no-deps --wheel-dir $(DIST) .
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

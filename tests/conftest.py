@@ -70,8 +70,9 @@ def loader():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a trained model go to one worker, so that it is trained once."""
+    """Tests that share a fully trained model go to one worker, so that it is trained once."""
     for item in items:
         for name in ("addition_run", "expression_run", "nanocraft_run"):
             if name in getattr(item, "fixturenames", ()):
                 item.add_marker(pytest.mark.xdist_group(name))
+                item.add_marker(pytest.mark.long)

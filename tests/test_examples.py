@@ -28,6 +28,7 @@ def brief_training(monkeypatch):
     monkeypatch.setitem(npl_tf.Recipe.__init__.__kwdefaults__, "preset", brief)
 
 
+@pytest.mark.long
 def test_the_readmes_python_example(brief_training, tmp_path, monkeypatch, capsys):
     (code,) = blocks("README.md", "python")
     assert len(code.splitlines()) <= 15
@@ -65,6 +66,7 @@ def test_a_task_of_ones_own_works_from_its_file(tmp_path):
     assert "--task" in npl("run", run, "badcafe").err
 
 
+@pytest.mark.long
 def test_babyai_is_recorded_learned_and_judged(tmp_path):
     babyai.record(tmp_path / "babyai.jsonl", annotated=16, flat=112)
     traces = list(npl_tf.read_traces(tmp_path / "babyai.jsonl"))
@@ -98,6 +100,7 @@ def test_the_manuals_examples(tmp_path, monkeypatch, capsys):
     assert [trace.annotated for trace in npl_tf.read_traces("one.jsonl")] == [True]
 
 
+@pytest.mark.long
 def test_the_memory_models_example(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
     shortened = dataclasses.replace(SimulatedWorld.TRAINING, steps=300)

@@ -1,4 +1,4 @@
-"""Baselines that are our own model and recipe, given other examples."""
+"""Baselines that are our own network and `Recipe(..., script=False)`, given other examples."""
 
 from typing import Any
 

@@ -12,7 +12,7 @@ NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?"
 # As `literal_of` writes it, so that equal texts have equal literals.
 STRING = r'"([^"\\\x00-\x1f]|\\["\\bfnrt]|\\u00(0[0-7bef]|1[0-9a-f]))*"'
 
-_LONGEST_NUMBER = 31  # TensorFlow refuses to parse a longer one
+_LONGEST_NUMBER = 31  # TensorFlow refuses to read a longer one
 _ESCAPES = [json.dumps(chr(code))[1:-1] for code in range(ord("\\") + 1)]
 
 

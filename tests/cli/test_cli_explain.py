@@ -57,7 +57,7 @@ def test_it_shows_the_warning(tmp_path):
 
 
 def test_a_model_without_a_script_says_why(tmp_path):
-    assessment = Assessment(verdict="approximate", warning="traces 1 and 2 disagree")
+    assessment = Assessment(verdict="approximate", no_script="traces 1 and 2 disagree")
     status, out, err = npl("explain", saved(tmp_path, None, assessment))
     assert (status, out) == (1, "") and "has no script" in err and "traces 1 and 2 disagree" in err
 

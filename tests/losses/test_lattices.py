@@ -194,6 +194,7 @@ def test_an_impossible_trace_is_infinite_and_has_no_gradient():
 
 
 @pytest.mark.parametrize("name", ["linear", "returns_then_calls"])
+@pytest.mark.long
 def test_10000_operations_do_not_underflow(name):
     tensors = random_tensors(0, length=10_001, batch=1)
     tensors[0] *= 0.3  # contractive, so that rounding does not grow along the trace

@@ -107,6 +107,7 @@ def run(tmp_path_factory):
     return folder
 
 
+@pytest.mark.long
 @pytest.mark.xdist_group("execute")
 class TestATrainedLSTM:
     def test_free_running_and_teacher_forcing_agree_on_what_is_wholly_right(self, run):

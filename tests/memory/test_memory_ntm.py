@@ -131,6 +131,7 @@ def run(tmp_path_factory):
     return folder
 
 
+@pytest.mark.long
 @pytest.mark.xdist_group("ntm")
 class TestATrainedMachine:
     def test_copies_and_goes_on_to_longer_sequences_in_a_larger_memory(self, run):

@@ -232,6 +232,7 @@ def run(tmp_path_factory):
     return folder / "run"
 
 
+@pytest.mark.long
 @pytest.mark.xdist_group("qa")
 class TestATrainedNetwork:
     def test_answers_unseen_questions_without_their_supports(self, run, tmp_path):

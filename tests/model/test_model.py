@@ -71,6 +71,7 @@ def test_annotated_loss_equals_stepping_with_a_stack(model64):
     np.testing.assert_allclose(model64(batch_of(ANNOTATED)), expected, rtol=1e-9)
 
 
+@pytest.mark.long
 def test_annotated_loss_of_10000_operations(model64):
     """Each call starts afresh and these are all alike, so the 10,000 cost the same."""
     example = random_example("(O)" * 10_000 + ")")

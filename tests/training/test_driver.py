@@ -9,7 +9,17 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import FORMAT_1, QUICK, assert_error, countdown, data_of, fit, npl, write_lines
+from helpers import (
+    FORMAT_1,
+    QUICK,
+    assert_error,
+    countdown,
+    data_of,
+    fit,
+    npl,
+    without_script,
+    write_lines,
+)
 
 import npl_tf
 from npl_tf import Recipe
@@ -79,7 +89,8 @@ def test_the_command_saves_the_best_weights_of_a_run_that_diverges(kind, tmp_pat
     if kind == "memory":
         words = ["memory", "train", "copy", "--model", "lstm", "--units", 4, "--length", 2]
     run = tmp_path / "run"
-    assert_error(npl(*words, "--steps", 48, "--out", run), "not finite", "best.keras")
+    with without_script():
+        assert_error(npl(*words, "--steps", 48, "--out", run), "not finite", "best.keras")
     assert {file.name for file in run.iterdir()} == {"best.keras", "checkpoint.npz"}
     model = npl_tf.load(run / "best.keras")
     assert model.assessment.verdict == "not learned"

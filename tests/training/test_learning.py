@@ -21,6 +21,7 @@ def alone():
     return fit(recipe), recipe
 
 
+@pytest.mark.long
 @pytest.mark.xdist_group("alone")
 def test_the_network_alone_learns_to_add_1000_digits_with_the_experts_trees(alone):
     model, recipe = alone
@@ -33,6 +34,7 @@ def test_the_network_alone_learns_to_add_1000_digits_with_the_experts_trees(alon
         assert found.confidence > 0.99
 
 
+@pytest.mark.long
 @pytest.mark.xdist_group("alone")
 def test_flat_traces_improve_on_the_warm_up_alone(alone):
     *warm_up, lattice = alone[1].progress.history[:4]

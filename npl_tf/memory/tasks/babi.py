@@ -40,7 +40,7 @@ class Question(NamedTuple):
 
 
 def read_questions(path: str | Path) -> list[Question]:
-    questions = [item for item in _parse(_lines(path)) if isinstance(item, Question)]
+    questions = [item for item in _items_in(_lines(path)) if isinstance(item, Question)]
     if not questions:
         raise InputError(f"{path} has no question with a tab, its answer, a tab and its supports")
     return questions
@@ -53,7 +53,7 @@ def read_story(path: str | Path) -> list[str]:
         raise InputError(f"{path} is empty; it needs a story, one sentence a line")
     lines = itertools.chain([first], lines)
     if _NUMBERED.fullmatch(first[1]):
-        story, *others = itertools.islice((s for s in _parse(lines) if isinstance(s, list)), 2)
+        story, *others = itertools.islice((s for s in _items_in(lines) if isinstance(s, list)), 2)
         if others:
             raise InputError(f"{path} has more than one story: its lines count from 1 again")
         return story
@@ -103,7 +103,7 @@ def _lines(path: str | Path) -> Iterator[tuple[str, str]]:
         yield source, text
 
 
-def _parse(lines: Iterable[tuple[str, str]]) -> Iterator[Question | list[str]]:
+def _items_in(lines: Iterable[tuple[str, str]]) -> Iterator[Question | list[str]]:
     """Each question, and each story as it begins. A story's list goes on growing."""
     story: list[str] = []
     slots: dict[str, int] = {}  # from a statement's number to its place in the story
