@@ -1,6 +1,5 @@
 """A demonstration in the user's own names."""
 
-import collections
 import dataclasses
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -105,7 +104,7 @@ class Trace:
 def places(actions: Iterable[Action]) -> Iterator[Hashable]:
     """A key for each step, which stays the same when the calls around the step change."""
     position, running = 0, [""]
-    repeats: collections.Counter[Hashable] = collections.Counter()
+    repeats: dict[Hashable, int] = {}
     for action in actions:
         if action.kind == OP:
             yield position
@@ -114,8 +113,8 @@ def places(actions: Iterable[Action]) -> Iterator[Hashable]:
         if action.kind == PUSH:
             running.append(action.name)
         place = (position, action.kind, len(running), running[-1])
-        repeats[place] += 1
-        yield (*place, repeats[place])
+        repeats[place] = repeat = repeats.get(place, 0) + 1
+        yield place, repeat
         if action.kind == POP:
             running.pop()
 

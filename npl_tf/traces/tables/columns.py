@@ -122,7 +122,8 @@ class Columns:
                 "--nested needs a column that says start or complete; name it with --lifecycle; "
                 + _listing(header)
             )
-        return Columns(**found | {"nested": found["nested"] and bool(found["lifecycle"])})
+        found["nested"] = found["nested"] and bool(found["lifecycle"])
+        return Columns(**found)
 
     def __str__(self) -> str:
         parts = [

@@ -19,9 +19,10 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
+from npl_tf.errors import InputError
 from npl_tf.traces.limits import MAX_DEPTH
 from npl_tf.traces.tables.columns import Columns
-from npl_tf.traces.tables.lifecycle import Step
+from npl_tf.traces.tables.lifecycle import Step, either
 from npl_tf.traces.tables.table import Table, map_distinct, rows_where
 from npl_tf.traces.trace import OP, POP, PUSH, RETURN, Action, Value, call, plain_number
 
@@ -42,7 +43,8 @@ class Labels:
             raise table.error(0, f"calls nest deeper than {MAX_DEPTH:,}, the limit")
         instances = [map_distinct(str, table.text(name)) for name in columns.instances]
         self._instances: list[list[str] | None] = [*instances, *[None] * len(columns.calls)]
-        self._labels = [self._read(*pair) for pair in enumerate(columns.calls)]
+        labels = (self._read(depth, name) for depth, name in enumerate(columns.calls))
+        self._labels = list(zip(*labels, strict=True))  # for each row, by depth
 
     def _read(self, depth: int, column: str) -> list[_Label | None]:
         cells = self._table.text(column)
@@ -72,7 +74,9 @@ class Labels:
         begun: list[set[tuple[str, str]]] = [set()]  # within the top level and each running call
         is_labelled = False
         for (_, row, last), operation in zip(steps, operations, strict=True):
-            labels = [self._label(column, row, last) for column in self._labels]
+            if row != last:
+                self._require_same(row, last)
+            labels = either(self._labels, row, last)
             is_labelled = is_labelled or any(labels)
             before, depth = running.copy(), 0
             for level, label in enumerate(labels):
@@ -98,15 +102,14 @@ class Labels:
             del running[depth:]
         return actions + [RETURN] * len(running) if is_labelled else None
 
-    def _label(self, column: list[_Label | None], row: int, last: int) -> _Label | None:
-        """The label of an operation, which either its start or its completion may have."""
-        one, other = column[row], column[last]
-        if one and other and one.call.name != other.call.name:
-            cause = f"this label differs from that of its start, at {self._table.place(row)}"
-            raise self._table.error(last, cause)
-        return one or other
+    def _require_same(self, row: int, last: int) -> None:
+        """An operation's start and its completion may both have labels."""
+        for one, other in zip(self._labels[row], self._labels[last], strict=True):
+            if one and other and one.call.name != other.call.name:
+                cause = f"this label differs from that of its start, at {self._table.place(row)}"
+                raise self._table.error(last, cause)
 
-    def _error(self, row: int, level: int, label: _Label, cause: str) -> ValueError:
+    def _error(self, row: int, level: int, label: _Label, cause: str) -> InputError:
         name, column = label.call.name, self._columns[level]
         return self._table.error(row, f"the call {name!r:.60} in {column!r} {cause}")
 

@@ -17,6 +17,13 @@ Step = tuple[int, int, int]
 _INSTANCE = "concept:instance"  # in XES, tells apart two runs of one activity
 
 
+def either(rows: Sequence[tuple], row: int, other: int) -> tuple:
+    """One row's values. Where it has none, the other row of its activity may."""
+    if row == other:
+        return rows[row]
+    return tuple(b if a is None else a for a, b in zip(rows[row], rows[other], strict=True))
+
+
 class Lifecycle:
     """Reads a column that says "start" or "complete". An empty cell counts as "complete".
 

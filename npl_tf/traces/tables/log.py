@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from npl_tf.traces.formats import PARQUET, XES, require_writable
 from npl_tf.traces.tables.columns import Columns
 from npl_tf.traces.tables.delimited import read_delimited
 from npl_tf.traces.tables.labels import Labels
-from npl_tf.traces.tables.lifecycle import Lifecycle, Step
+from npl_tf.traces.tables.lifecycle import Lifecycle, Step, either
 from npl_tf.traces.tables.table import (
     Table,
     distinct,
@@ -70,17 +70,19 @@ class Log:
         self._lifecycle = Lifecycle(table, columns.lifecycle, names) if columns.lifecycle else None
         names = self._lifecycle.names if self._lifecycle else names
         self._operations = map_distinct(lambda name: Action(OP, name), names)
-        self._args = [read_values(table, c, columns.decimal, lists=False) for c in columns.args]
+        self._args = self._values(columns.args, lists=False)
+        self._obs = self._values(columns.obs, lists=True)
         # A field keeps the name that it was asked for by, however this log spells its column.
-        fields = [name for name in given.over(remembered).obs if name]
-        self._obs = {
-            field: read_values(table, column, columns.decimal, lists=True)
-            for field, column in zip(fields, columns.obs, strict=True)
-        }
+        self._fields = fields = [name for name in given.over(remembered).obs if name]
         self._labels = Labels(table, columns) if columns.calls else None
         self.settings = dataclasses.replace(self.columns, obs=fields).settings()
         counts = f"{len(rows):,} events in {len(self._ids):,} case(s){_below(table)}"
         _logger.info("%s: %s; %s", table.name, counts, self.columns)
+
+    def _values(self, columns: Sequence[str], *, lists: bool) -> list[tuple]:
+        """Each row's values in these columns."""
+        values = (read_values(self._table, c, self.columns.decimal, lists=lists) for c in columns)
+        return list(zip(*values, strict=True))
 
     def _required(self, column: str, rows: np.ndarray) -> pa.Array:
         cells = self._table.text(column)
@@ -148,7 +150,7 @@ class Log:
             return self._operations[first]
         if kind == POP:
             return RETURN
-        args = tuple(_either(column, first, last) for column in self._args)
+        args = either(self._args, first, last) if self._args else ()
         return Action(kind, self._operations[first].name, args)
 
     def _observations(self, operations: list[Step]) -> list[Observation]:
@@ -157,7 +159,7 @@ class Log:
             return [{} for _ in range(len(operations) + 1)]
         is_after = self.columns.obs_seen == "after"
         pairs = [(last, first) if is_after else (first, last) for _, first, last in operations]
-        seen = [{name: _either(c, *pair) for name, c in self._obs.items()} for pair in pairs]
+        seen = [dict(zip(self._fields, either(self._obs, *pair), strict=True)) for pair in pairs]
         return [{}, *seen] if is_after else [*seen, {}]
 
     def labelled(self, traces: Iterable[Trace]) -> pa.Table:
@@ -184,16 +186,13 @@ class Log:
 def _read_table(source: Any, given: Columns, remembered: Mapping[str, Any]) -> Table:
     if not isinstance(source, str | os.PathLike):
         return from_frame(source)
-    if ending(source) == XES:
-        return read_xes(Path(source), given.encoding)  # it declares its own
-    if ending(source) == PARQUET:
-        return read_parquet(Path(source))
-    return read_delimited(Path(source), given.over(remembered))
+    path = Path(source)
+    if ending(path) == XES:
+        return read_xes(path, given.encoding)  # it declares its own
+    if ending(path) == PARQUET:
+        return read_parquet(path)
+    return read_delimited(path, given.over(remembered))
 
 
 def _below(table: Table) -> str:
     return f" below the header in row {len(table.title) + 1}" * bool(table.title)
-
-
-def _either(column: list[Any], row: int, other: int) -> Any:
-    return column[other] if column[row] is None else column[row]

@@ -18,9 +18,9 @@ from npl_tf.traces.tables.values import with_decimal_points
 
 _CLOCK = (
     r"^(?P<before>|.*?[\sT,_])(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
-    r"(?::(?P<second>[0-5]\d)(?:[.,:](?P<fraction>\d+))?)?(?P<after>|[^\d:.].*)$"
+    r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d+))?)?(?P<after>|[^\d:.].*)$"
 )
-_NUMERIC_DATE = re.compile(r"(?<![\d:])(\d\d?)([./-]) ?(\d\d?)\2 ?(\d+)")
+_NUMERIC_DATE = re.compile(r"(?<![\d:])(\d\d?)([./ -]) ?(\d\d?)\2 ?(\d+)(?![\d:])")
 _EPOCH = datetime.datetime(1970, 1, 1)
 _OFFSET = "an offset from UTC"
 
@@ -122,8 +122,7 @@ def _by_dateutil(cells: pa.Array, dates: str) -> pa.Array:
     hours = np.where(to_numpy(has_meridiem), hours % 12, hours) - to_numpy(parts.is_valid())
     clocks = ((hours * 60 + minutes) * 60 + seconds) * 10**9 + nanoseconds
     cause = (
-        f"is not a whole date or time, {dates} like those above it; correct it, or add --dates or "
-        "--time-format"
+        f"is no whole date or time when read {dates}; correct it, or add --dates or --time-format"
     )
     moments = _read_distinct(days, lambda text: _read_day(text, dates), cause)
     return pc.add(moments, pa.array(clocks, pa.duration("ns")))
@@ -140,9 +139,12 @@ def _read_day(text: str, dates: str) -> tuple[datetime.datetime, str]:
 
     text = re.sub(r"(GMT|UTC)(?=[+-])", "", " ".join(text.split()))  # dateutil flips GMT+2
     numeric = _NUMERIC_DATE.search(text)
-    order = {"dayfirst": dates == "day-first", "yearfirst": dates == "year-first"}
+    if re.match(r"\d{6}(?!\d)", text):
+        raise ValueError("six digits do not say which are the year")
+    # With dayfirst, dateutil would read 2026/02/01 as the 2nd of January.
+    order = {"dayfirst": bool(numeric) and dates == "day-first", "yearfirst": dates == "year-first"}
     moment, other = (
-        parser.parse(text, default=default, tzinfos=zone, **(order if numeric else {}))
+        parser.parse(text, default=default, tzinfos=zone, **order)
         for default in (_EPOCH, datetime.datetime(1972, 3, 3))
     )
     if (moment.date(), other.date()) == (_EPOCH.date(), datetime.date(1972, 3, 3)) and ":" in text:

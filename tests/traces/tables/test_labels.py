@@ -61,6 +61,13 @@ def test_start_and_complete_are_one_operation_and_no_other_row_is_lost():
     assert outlines(log, args="v") == {None: "a(1) b(2) c(3) d(4) a+suspend(5)"}
 
 
+def test_either_row_of_an_operation_may_have_its_label():
+    rows = {"op": "a a b b", "lifecycle": "start complete start complete"}
+    assert outlines(frame(**rows, call_1=". B-T I-T I-T")) == {None: "T[ a b ]"}
+    with pytest.raises(InputError, match="row 2: this label differs from that of its start"):
+        outlines(frame(**rows, call_1="B-T B-U . ."))
+
+
 def test_an_activity_that_encloses_others_is_a_call():
     log = frame(op="f f g g f h f", lifecycle="start start start complete complete . complete")
     assert outlines(log, nested=True) == {None: "f[ f[ g ] h ]"}

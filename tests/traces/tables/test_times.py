@@ -51,6 +51,8 @@ def test_the_earlier_comes_first(later, earlier):
         (["2026-01-01", "9999-12-31"], "row 2: .* not between the years"),
         (["2026-01-01 09:00Z", "2026-01-01 09:00"], "row 2: .* has no zone, but the first has"),
         (["2026-01-01 09:00 EST", "2026-01-01 09:00 PST"], "row 2: .* the zone PST"),
+        (["01 02 2026", "02 01 2026"], "row 2: .*--dates day-first or"),
+        (["010226 09:00"], "row 1: .*--time-format"),
         (["2026-01-01 09:00", "10:00"], "row 2: .* has no date"),
         (["13/01/2026", "14/01/2026", "01/15/2026"], "row 3: .* day-first"),
         (["01/02/2026", "02/01/2026"], "row 2: .*--dates day-first or --dates month-first"),
