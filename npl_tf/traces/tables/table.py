@@ -101,8 +101,9 @@ def as_text(column: pa.ChunkedArray) -> pa.Array:
         column = pc.if_else(pc.is_nan(column), None, column)
     try:
         text = column.cast(pa.string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, and bytes that are not text
-        cells = (c if c is None else json.dumps(c, default=str) for c in column.to_pylist())
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # such as lists, or Polars' categories
+        values = column.to_pylist()
+        cells = (v if isinstance(v, str | None) else json.dumps(v, default=str) for v in values)
         text = pa.chunked_array([pa.array(cells, pa.string())])
     return text.fill_null("").combine_chunks()
 

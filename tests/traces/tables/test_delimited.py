@@ -146,6 +146,11 @@ def test_parquet_and_frames_keep_their_types(tmp_path):
         Log(saved(tmp_path, CLEAN, "other.parquet"))
 
 
+def test_categories_as_polars_holds_them_are_plain_text():
+    names = pa.DictionaryArray.from_arrays([1, 0], pa.array(["a", "b"], pa.string_view()))
+    assert outlines(pa.table({"op": names})) == {None: "b a"}
+
+
 def test_a_new_log_is_read_like_the_remembered_one():
     old = {"Nr": ["1"], "What": ["a"], "time": ["13/01/2026"], "task": ["B-T"]}
     settings = Log(old, case="nr", op="what", calls="task").settings
