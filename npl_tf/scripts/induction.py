@@ -12,6 +12,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ Trees = dict[int, list[Action]]  # by a trace's index
 # From a script and some traces that it fails to trees for them, the likeliest first.
 _Guesser = Callable[[Interpreter, Sequence[int]], Trees]
 
-_EFFORT = 9000  # for each way to guess; a unit takes under a millisecond
+_EFFORT = 16_000  # a unit takes under a millisecond
 _VALUE_COSTS = (2.5, 0.5)  # a repair trusts the script's arguments, or else its branches
 _GROWTH_BITS = 50  # a script that grew by more than this may rest on wrong guesses
 _MOST_ROUNDS = 24
@@ -59,6 +60,8 @@ class Induction:
         to_annotate: Without a script, flat traces that the nearest one failed. With one, traces
             that take its branches which no annotated trace shows.
         open_to_parses: Whether other trees for the flat traces could yet lead to a script.
+        bits: The script's length.
+        fitted: The traces that it was fitted to. The others only tested it.
     """
 
     script: Script | None
@@ -67,6 +70,8 @@ class Induction:
     conflict: bool = False
     to_annotate: Sequence[int] = ()
     open_to_parses: bool = False
+    bits: float = 0.0
+    fitted: Sequence[int] = ()
 
 
 class _Attempt(NamedTuple):
@@ -81,7 +86,11 @@ class _Attempt(NamedTuple):
 
 
 def induce(
-    traces: Iterable[Trace], spec: Spec | None = None, *, parses: Trees | None = None
+    traces: Iterable[Trace],
+    spec: Spec | None = None,
+    *,
+    parses: Trees | None = None,
+    effort: Effort | None = None,
 ) -> Induction:
     """Looks for the shortest script that explains every trace.
 
@@ -90,11 +99,12 @@ def induce(
         spec: Theirs, if it is known.
         parses: Another parser's trees for flat traces, the surest first. Some may be wrong. They
             are then the guesses; otherwise the script's own repairs are.
+        effort: The work that it may do, which several searches can share.
     """
     traces = list(traces)
     if conflict := find_conflict(traces):
         return Induction(None, reason=conflict, conflict=True)
-    search = _Search(traces, spec or infer_spec(traces))
+    search = _Search(traces, spec or infer_spec(traces), effort or Effort(_EFFORT))
     guessers: list[_Guesser] = [functools.partial(search.repairs, cost) for cost in _VALUE_COSTS]
     if parses is not None:
         guessers = [lambda _, failing: {i: parses[i] for i in parses if i in set(failing)}]
@@ -102,7 +112,9 @@ def induce(
         best = first = search.vary(search.first_attempt())
     except TooHardError as error:
         return Induction(None, reason=str(error))
-    for guess, afresh in itertools.product(guessers, (False, True)):
+    # Annotated trees leave nothing to guess.
+    ways = itertools.product(guessers, (False, True))
+    for guess, afresh in itertools.islice(ways, 1 if all(t.annotated for t in traces) else None):
         if not (best.failing or best.fit.wrong or best.fit.bits > first.fit.bits + _GROWTH_BITS):
             break
         with contextlib.suppress(TooHardError):
@@ -112,8 +124,8 @@ def induce(
 
 
 class _Search:
-    def __init__(self, traces: Sequence[Trace], spec: Spec) -> None:
-        self._traces, self._fields, self._effort = traces, spec.fields, Effort(_EFFORT)
+    def __init__(self, traces: Sequence[Trace], spec: Spec, effort: Effort) -> None:
+        self._traces, self._fields, self._effort = traces, spec.fields, effort
         self._fitter = Fitter(spec.fields, self._effort)
         # Any stretch of this order is spread evenly over the traces, which often come sorted.
         self._order = sorted(range(len(traces)), key=lambda index: index * 0.6180339887 % 1)
@@ -185,7 +197,6 @@ class _Search:
 
     def afresh(self, attempt: _Attempt) -> _Attempt:
         """Fits other traces that a script explains, which sheds the branches of wrong guesses."""
-        self._effort.left = _EFFORT
         unfitted = sorted(attempt.trees, key=lambda index: index in attempt.fitted)
         others = self._take((i for i in unfitted if i not in self._annotated), 3 * _ADDED_STEPS)
         kept = {index: tree for index, tree in attempt.fitted.items() if index in self._annotated}
@@ -194,7 +205,6 @@ class _Search:
     def improve(self, attempt: _Attempt, guess: _Guesser) -> _Attempt:
         """Adds trees and fits again, while that explains more traces."""
         best, waited, known = attempt, 0, dict(self._annotated)
-        self._effort.left = _EFFORT
         with contextlib.suppress(TooHardError):
             for _ in range(_MOST_ROUNDS):
                 if not attempt.failing or waited == _PATIENCE:
@@ -233,10 +243,11 @@ class _Search:
         )
 
     def success(self, attempt: _Attempt) -> Induction:
-        self._effort.left = float("inf")
+        left, self._effort.left = self._effort.left, math.inf  # rivals are few, and all are needed
         first = dict.fromkeys([*attempt.fitted, *self._annotated, *self._order])
         surveyed = {index: self._traces[index] for index in self._take(first, _SURVEYED_STEPS)}
         script, lone, edges = survey(attempt.fit.script(with_rivals=True), surveyed, self._fields)
+        self._effort.left = left
         if len(lone) > _MOST_LONE_BRANCHES:
             lone = list(dict.fromkeys(lone))[:_MOST_SUGGESTIONS]
             names = "; ".join(self._traces[index].name for index in lone)
@@ -254,4 +265,10 @@ class _Search:
             candidates = self._shortest(sorted(set().union(*unshown)))
             suggested.append(max(candidates, key=lambda i: sum(i in one for one in unshown)))
             unshown = [one for one in unshown if suggested[-1] not in one]
-        return Induction(script, attempt.trees, to_annotate=suggested)
+        return Induction(
+            script,
+            attempt.trees,
+            to_annotate=suggested,
+            bits=attempt.fit.bits,
+            fitted=list(attempt.fitted),
+        )

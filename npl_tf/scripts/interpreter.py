@@ -72,6 +72,11 @@ class ScriptRun:
         # For each call that has started: its program's nodes, the one it is at, and its variables.
         self._frames: list[list[Any]] = []
 
+    @property
+    def node(self) -> CompiledNode:
+        """The node of the last operation."""
+        return self._frames[-1][1]
+
     def step(self, seen: Observation) -> Action | None:
         """The next operation, or None when the run has ended."""
         frames, calls, self.doubt = self._frames, self.calls, None

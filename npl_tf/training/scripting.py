@@ -18,14 +18,23 @@ logger = logging.getLogger("npl_tf")
 class ScriptSearch:
     """Looks for a script that explains the training and the validation examples.
 
+    Args:
+        found: The result of a search on these very examples, if one has been made.
+
     Attributes:
         found: The best result so far. Its indices count the training examples first.
     """
 
-    def __init__(self, spec: Spec, train: Sequence[Example], validation: Sequence[Example]) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        train: Sequence[Example],
+        validation: Sequence[Example],
+        found: Induction | None = None,
+    ) -> None:
         self._spec, self._codec, self._train = spec, Codec(spec), train
         self._traces = [trace_of(example, self._codec) for example in (*train, *validation)]
-        self.found = self._told(induce(self._traces, spec))
+        self.found = self._told(found or induce(self._traces, spec))
 
     def retry(self, parses: Mapping[int, np.ndarray]) -> None:
         """Tries again with the network's trees of some training examples, the surest first."""
