@@ -27,7 +27,7 @@ from .traces.recorder import Recorder
 from .traces.rlds import from_rlds
 from .traces.spec import Field, Spec, Symbol
 from .traces.tables.log import Log
-from .traces.trace import RETURN, Action, Trace, call, op
+from .traces.trace import RETURN, Action, Mark, Trace, call, op
 from .training import DEFAULT, PAPER, Recipe
 
 __version__: str
@@ -51,6 +51,7 @@ __all__ = [
     "InputError",
     "Limits",
     "Log",
+    "Mark",
     "MemoryNetwork",
     "NTMCell",
     "NanoCraft",

@@ -127,13 +127,15 @@ class _Survey:
     def see_actions(self, trace: Trace) -> None:
         self._top_level[trace.program] = None
         values = collections.defaultdict(list)
-        for action in {id(action): action for action in trace.actions}.values():
+        marked = [mark.call for mark in trace.marks]
+        for action in {id(action): action for action in (*trace.actions, *marked)}.values():
             try:
                 _require_few(len(self._top_level), "programs")
                 for tally, value in zip(self._slots_of(action), action.args, strict=True):
                     values[tally].append(value)
             except InputError as error:
-                raise InputError(f"{trace.name}, step {trace.step_of(action)}: {error}") from None
+                where = "a mark" if action in marked else f"step {trace.step_of(action)}"
+                raise InputError(f"{trace.name}, {where}: {error}") from None
         for tally, seen in values.items():
             tally.add(seen)
 

@@ -3,11 +3,15 @@
 import functools
 import itertools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from npl_tf.errors import InputError
+from npl_tf.traces import authorship
+from npl_tf.traces.authorship import PARSE_KEYS
 from npl_tf.traces.cells import dotted
 from npl_tf.traces.limits import MAX_DEPTH
+from npl_tf.traces.marks import nested
 from npl_tf.traces.trace import (
     MAIN,
     OP,
@@ -15,6 +19,7 @@ from npl_tf.traces.trace import (
     PUSH,
     RETURN,
     Action,
+    Mark,
     Observation,
     Trace,
     Value,
@@ -24,10 +29,8 @@ from npl_tf.traces.trace import (
 
 FORMAT_VERSION = 2
 
-PARSE_KEYS = ("confidence", "call_confidence", "expected_errors", "open_tree", "unknown", "error")
-
 _EXTRAS = ("id", "meta", *PARSE_KEYS)
-_KEYS = {"steps", "program", "annotated", "version", *_EXTRAS}
+_KEYS = {"steps", "program", "annotated", "version", "marks", *_EXTRAS}
 _STEP_EXTRAS = ("time", "meta")
 _STEP_KEYS = {"obs", "op", "call", "return", "args", *_STEP_EXTRAS}
 _KEYS_OF_VERSION_1 = {"id", "meta", "confidence", "open_tree", "error"}
@@ -97,9 +100,30 @@ def from_record(record: Any, source: str = "") -> Trace:
     trace = Trace(actions, observations, program, annotated, extras, source)
     if kept:
         trace.step_extras = {at: kept[i] for i, at in enumerate(places(actions)) if i in kept}
-    if "call_confidence" in extras:
+    if authorship.KEY in extras:
+        authorship.check_author(extras[authorship.KEY], f'{where}: "{authorship.KEY}"')
+        if authorship.is_person_labelled(trace) and extras[authorship.KEY] != authorship.PERSON:
+            trace = authorship.without_parse_keys(trace)  # they describe the tree before its edit
+    if "call_confidence" in trace.extras:
         _check_call_confidence(trace)
+    if record.get("marks") is not None and not authorship.is_person_labelled(trace):
+        try:
+            trace.marks = nested(_read_marks(record["marks"]), len(trace.operations))
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
     return trace
+
+
+def _read_marks(marks: Any) -> Iterator[Mark]:
+    for mark in marks if type(marks) is list else [None]:
+        is_whole = type(mark) is dict and mark.keys() - {"args"} == {"call", "start", "end"}
+        if not is_whole or type(mark["start"]) is not int or type(mark["end"]) is not int:
+            raise InputError(
+                '"marks" must be a list of objects such as {"call": "GO", "start": 0, "end": 2}, '
+                'with "args" if the call has any'
+            )
+        action = _read_action({"call": mark["call"], "args": mark.get("args")})
+        yield Mark(action, mark["start"], mark["end"])
 
 
 def _check_call_confidence(trace: Trace) -> None:
@@ -114,13 +138,15 @@ def _check_call_confidence(trace: Trace) -> None:
 
 def to_record(trace: Trace) -> dict[str, Any]:
     """A record that needs nothing newer is of version 1, which older releases can read."""
-    is_new = bool(trace.step_extras or trace.extras.keys() - _KEYS_OF_VERSION_1)
+    is_new = bool(trace.step_extras or trace.marks or trace.extras.keys() - _KEYS_OF_VERSION_1)
     is_blind = is_new and not any(trace.observations)
     record = {"version": FORMAT_VERSION, **trace.extras} if is_new else dict(trace.extras)
     if trace.program != MAIN:
         record["program"] = trace.program
     if trace.annotated and not any(action.kind == PUSH for action in trace.actions):
         record["annotated"] = True
+    if trace.marks:
+        record["marks"] = [{**to_step(c), "start": i, "end": j} for c, i, j in trace.marks]
     steps, observations, world_changed = [], iter(trace.observations), not is_blind
     for action in trace.actions:
         step = to_step(action)

@@ -39,6 +39,14 @@ def call(name: str, *args: Value) -> Action:
     return Action(PUSH, name, args)
 
 
+class Mark(NamedTuple):
+    """A call that lasts from operation `start` up to, but not including, `end`."""
+
+    call: Action
+    start: int
+    end: int
+
+
 @dataclasses.dataclass
 class Trace:
     """One demonstration.
@@ -53,6 +61,8 @@ class Trace:
         source: The file and line that it came from.
         step_extras: The `time` and `meta` of the steps that have them, by their `places`. An
             operation's place is its number, counting from 0.
+        marks: The calls that a person gave in a partly annotated trace, in the order of opening.
+            Such a trace is flat until it is parsed, and every tree of it must have them.
     """
 
     actions: list[Action]
@@ -62,6 +72,7 @@ class Trace:
     extras: dict[str, Any] = dataclasses.field(default_factory=dict)
     source: str = dataclasses.field(default="", compare=False)
     step_extras: dict[Hashable, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    marks: list[Mark] = dataclasses.field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -92,9 +103,10 @@ class Trace:
         return bool(self.actions) and self.actions[-1].kind == POP
 
     def flat(self) -> "Trace":
-        """The same demonstration without its calls."""
+        """The same demonstration without its calls. It keeps its `marks`."""
         actions = self.operations + [RETURN] * self.finished
-        extras = {key: value for key, value in self.extras.items() if key != "call_confidence"}
+        of_tree = ("call_confidence", "labelled_by")
+        extras = {key: value for key, value in self.extras.items() if key not in of_tree}
         kept = {p: self.step_extras[p] for p in places(actions) if p in self.step_extras}
         return dataclasses.replace(
             self, actions=actions, annotated=False, extras=extras, step_extras=kept
