@@ -46,6 +46,8 @@ PARTS: dict[str, Callable[[Path], None]] = {
     "lattices": lambda _: script("lattices"),
     "models": python("fit", "solve", "step", "parse", "export"),
     "serving": lambda folder: script("serving", commands.addition_export(folder)),
+    "scripts": lambda _: script("scripts", "speed"),
+    "tables": lambda _: script("tables"),
     "memory": memory,
 }
 

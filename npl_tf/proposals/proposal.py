@@ -93,6 +93,7 @@ def _flat_script(traces: Sequence[Trace], spec: Spec) -> Induction:
 def _recursive_script(traces: Sequence[Trace], spec: Spec) -> Induction | None:
     stride = max(sum(len(trace.actions) for trace in traces) // _SAMPLED_STEPS, 1)
     sample, effort = traces[::stride], Effort(_EFFORT / 2)
+    scripts = []
     for brackets in find_brackets(sample)[:_MOST_BRACKETS]:
         trace, (start, end) = next((t, p) for t in sample for p in brackets.pairs(t)[:1])
         names = [action.name for action in trace.operations[start : end + 1]]
@@ -103,8 +104,9 @@ def _recursive_script(traces: Sequence[Trace], spec: Spec) -> Induction | None:
             if anchor is None or has_arguments(stretches):
                 found = _induce(traces, stretches, spec, effort)
                 if found.script:
-                    return found
-    return None
+                    scripts.append(found)
+                    break
+    return min(scripts, key=lambda found: found.bits, default=None)
 
 
 def _with_blocks(flat: Induction, traces: Sequence[Trace], spec: Spec) -> Induction:

@@ -3,6 +3,7 @@
 Explaining every trace is no proof. A step is *open* where the traces never showed its like, so each
 node gets doubts that tell such a step at run time:
 
+- a node takes a way that no trace took from it, such as past a loop without one turn;
 - a rival rule, which fits all traces too, disagrees;
 - a field has a value that it had elsewhere, often, but never at this node;
 - a value that a rule looks up, or a number that it compares, falls between the cases that it saw;
@@ -35,6 +36,7 @@ from npl_tf.traces.spec import Field
 from npl_tf.traces.trace import Observation, Trace
 
 _SURPRISE = 3.0  # a value that a node never met counts if chance would have shown it so many times
+_RARE = 5  # traces
 _MOST_WATCHED_CELLS = 16  # of a vector whose cells are watched
 _MOST_WATCHED_VALUES = 64
 _MOST_RIVALS = 2  # of one kind, at one node
@@ -138,17 +140,12 @@ class _Surveyor:
             for target in dict.fromkeys(leaf[1] for leaf in leaves(node.next)):
                 self.edges.append({visit.trace for visit in visits if visit.chosen == target})
                 goes = [("==", node.next, constant(target))] * (node.next[0] == "if")
+                if visits and not self.edges[-1]:
+                    reason = f"{where}, the script goes on in a way that no trace did from there"
+                    doubts.insert(0, Doubt(_all(*goes), reason))
                 for doubt in about_arguments[target] if target != END else ():
                     doubts.append(Doubt(_all(*goes, doubt.test), doubt.reason))
             support = tuple(len({v.trace for v in own}) for _, _, own in _ends(node.next, visits))
-            if test := _loop_test(program, index, visits):
-                skips = ("not", ("==", test, node.next))
-                doubts = [
-                    Doubt(skips, f"{where}, a loop is skipped, which no trace showed"),
-                    *doubts,
-                ]
-                support = tuple(len({v.trace for v in own}) for _, _, own in _ends(test, visits))
-                node = dataclasses.replace(node, next=test)
             nodes.append(dataclasses.replace(node, support=support, doubts=tuple(doubts)))
         return dataclasses.replace(program, nodes=tuple(nodes)).trimmed()
 
@@ -220,8 +217,8 @@ class _Watched:
         pairs = {(self._coarse(self._read(v.seen, (), ())), v.trace) for v in visits}
         met = collections.Counter(value for value, _ in pairs)
         num_traces = len({trace for _, trace in pairs})
-        # Where some value came up only once or twice, others have likely not come up yet.
-        if min(met.values(), default=0) < _SURPRISE:
+        # Where some value came up in only a few traces, others have likely not come up yet.
+        if min(met.values(), default=0) < _RARE:
             return
         strange = [
             value
@@ -261,23 +258,6 @@ def _ends(
         return
     for branch, way, own in _branches(rule, visits, path):
         yield from _ends(branch, own, way)
-
-
-def _loop_test(program: Program, index: int, visits: list[_Visit]) -> Expression | None:
-    """If a node always enters a loop whose test would have let it in, that test.
-
-    Most loops test before their first turn too, though in no trace may that have mattered.
-    """
-    entry = program.nodes[index].next
-    inside = [entry[1]] if entry[0] == "const" and entry[1] != END else []
-    for node in inside:  # it grows
-        inside += {leaf[1] for leaf in leaves(program.nodes[node].next)} - {END, *inside}
-    for rule in (program.nodes[node].next for node in inside if index not in inside):
-        if rule[0] == "if" and entry in leaves(rule):
-            choose = evaluator(rule)
-            if visits and all(choose(*visit[:3]) == entry[1] for visit in visits):
-                return rule
-    return None
 
 
 def _test_bits(rule: Expression) -> float:

@@ -63,7 +63,7 @@ def test_a_loop_tests_before_its_first_turn_and_says_that_no_trace_showed_it(mai
     run = ScriptRun(Interpreter(mailer), "MAIN")
     assert run.step({"page": "login", "address": "a"}) == op("LOG_IN")
     assert run.step({"page": "list", "address": None}) is None
-    assert "a loop is skipped" in run.doubt
+    assert "a way that no trace did" in run.doubt
 
 
 def test_an_absent_argument_stops_the_run():

@@ -7,7 +7,7 @@ need tests to tell its two uses apart.
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from npl_tf.scripts.search.rules import Rule, Rules
@@ -80,7 +80,40 @@ def find_graph(labellings: Sequence[Rules]) -> Graph:
         tree, places = search.unmerged(), graphs[-1].places
         if len(places) < len(tree) <= _MOST_UNMERGED and any(map(graph.branches, places[1:])):
             graphs.append(_improved(search, search.measure(tree)))
-    return min(graphs, key=lambda graph: graph.bits)
+    return _sharing(min(graphs, key=lambda graph: graph.bits))
+
+
+def _sharing(graph: Graph) -> Graph:
+    """Lets nodes that lead the same ways learn one rule from the steps of all of them.
+
+    A `while` loop asks the same before its first turn and after each, and the first has far fewer
+    steps to learn from. It may even have entered the loop in every trace.
+    """
+    places, fit = list(graph.places), graph.rules.next
+    for own, other in itertools.permutations(range(len(places)), 2):
+        a, b = places[own], places[other]
+        rule, donor = fit(a.leaving), fit(b.leaving)
+        if not a.edges or not a.edges.items() <= b.edges.items() or donor.expression[0] != "if":
+            continue
+        loop = _reachable(places, b.edges.values())
+        enters = other in _reachable(places, a.edges.values()) and own not in loop
+        if (enters or rule.expression[0] == "if") and a.leaving != b.leaving:
+            joint = fit(a.leaving | b.leaving)
+            if not joint.wrong and joint.bits < rule.bits + donor.bits - 1:
+                places = [
+                    place._replace(leaving=a.leaving | b.leaving, edges=b.edges)
+                    if place.leaving in (a.leaving, b.leaving)
+                    else place
+                    for place in places
+                ]
+    return graph._replace(places=places)
+
+
+def _reachable(places: Sequence[Place], starts: Iterable[int]) -> list[int]:
+    found = list(starts)
+    for node in found:  # it grows
+        found += set(places[node].edges.values()) - set(found)
+    return found
 
 
 def _improved(search: "_Search", graph: Graph) -> Graph:
