@@ -55,6 +55,7 @@ def test_the_readmes_commands(addition_run, brief_training, tmp_path, monkeypatc
             assert result.out.startswith("learned"), words
 
 
+@pytest.mark.long
 def test_a_task_of_ones_own_works_from_its_file(tmp_path):
     task, run = ROOT / "examples/reverse_task.py", tmp_path / "run"
     assert npl("check", task).out == "reverse: ok\n"
@@ -89,6 +90,7 @@ def test_babyai_is_recorded_learned_and_judged(tmp_path):
     assert babyai.judge(model, unseen[:2]) == 0
 
 
+@pytest.mark.long
 def test_the_manuals_examples(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     variables = {}

@@ -70,6 +70,7 @@ def assert_steps_agree(loader, model, path, programs, observe, num_steps):
     return seen_statuses, depth
 
 
+@pytest.mark.long
 def test_steps_agree_with_the_executor_for_every_kind_of_field(loader, stepper):
     rng, programs = np.random.default_rng(0), ["", "MAIN", "P"] * 20
     statuses, depth = assert_steps_agree(

@@ -67,7 +67,7 @@ def test_replay_allows_as_many_steps_as_the_annotations_took_also_after_loading(
         return Trace([*step * distance, RETURN], observations, annotated=True)
 
     preset = dataclasses.replace(
-        QUICK, warm_up_steps=200, lattice_steps=0, harden_steps=0, rounds=1
+        QUICK, warm_up_steps=200, lattice_steps=0, harden_steps=0, rounds=1, steps_per_epoch=200
     )
     data = npl_tf.prepare([walk(1), walk(6), walk(100).flat()])
     recipe = Recipe(*data, preset=preset, script=False)
