@@ -12,6 +12,7 @@ from npl_tf.traces.examples import Example
 from npl_tf.traces.observations import observation_checker
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP, POP, PUSH, Action, Trace
+from npl_tf.traces.trees import with_marks
 
 
 class Replayer:
@@ -35,12 +36,12 @@ class Replayer:
         return replay(self._interpreter, checked, whole=whole)
 
     def parse(self, trace: Trace) -> list[Action] | None:
-        """The script's tree, if it performs the trace's operations."""
+        """The script's tree with the trace's marks, if it performs the trace's operations."""
         try:
             run = self.replay(trace, whole=False)
         except InputError:
             return None
-        return run.actions if run.outcome.exact else None
+        return with_marks(run.actions, trace, trace.marks) if run.outcome.exact else None
 
 
 def trace_of(example: Example, codec: Codec) -> Trace:

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npl_tf.proposals.trees import Stretch
-from npl_tf.traces.trace import Action, Trace, call
+from npl_tf.traces.trace import Action, Mark, Trace, call
 
 _MOST_TOKENS = 12
 _LEAST_CLOSED = 0.2  # the share of opening brackets that are closed; a search stops at its goal
@@ -91,16 +90,14 @@ def _score(brackets: Brackets, traces: Sequence[Trace]) -> float:
     return len(alike) / total / 2 + float(np.mean(alike)) + answered
 
 
-def calls_between(
-    brackets: Brackets, trace: Trace, name: str, anchor: float | None
-) -> list[Stretch]:
+def calls_between(brackets: Brackets, trace: Trace, name: str, anchor: float | None) -> list[Mark]:
     """A call between each pair.
 
     Args:
         anchor: If set, each call is given the values that its operations use, in the order in which
             they come up from so far into its own operations: 0 is the first, and 1 the last.
     """
-    operations, stretches = trace.operations, list[Stretch]()
+    operations, stretches = trace.operations, list[Mark]()
     inner: list[tuple[int, int]] = []  # the calls so far that no other encloses
     for opener, end in brackets.pairs(trace):
         start, nested = opener + 1, set[int]()
@@ -113,7 +110,7 @@ def calls_between(
             own = [i for i in range(start, end) if i not in nested and operations[i].args]
             first = round(anchor * (len(own) - 1))
             args = list(_values(operations, [*own[first:], *own[:first], *sorted(nested)]))
-        stretches.append(Stretch(start, end, call(name, *args)))
+        stretches.append(Mark(call(name, *args), start, end))
     return stretches[::-1]
 
 
@@ -122,7 +119,7 @@ def _values(operations: Sequence[Action], positions: Sequence[int]) -> Iterator[
     return itertools.islice(values, _MOST_PASSED + 1)
 
 
-def has_arguments(trees: Sequence[Sequence[Stretch]]) -> bool:
+def has_arguments(trees: Sequence[Sequence[Mark]]) -> bool:
     """Whether every call was given the same few number of values."""
     counts = {len(stretch.call.args) for stretches in trees for stretch in stretches}
     return len(counts) == 1 and 0 < counts.pop() <= _MOST_PASSED

@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 from npl_tf.proposals.blocks import find_blocks, path_of
 from npl_tf.proposals.brackets import calls_between, find_brackets, has_arguments
+from npl_tf.proposals.names import new_name
 from npl_tf.proposals.segments import find_segments
-from npl_tf.proposals.trees import Stretch, new_name, tree_of
 from npl_tf.scripts.induction import Induction, induce
 from npl_tf.scripts.interpreter import Interpreter
 from npl_tf.scripts.replay import replay
 from npl_tf.scripts.search.rules import Effort
 from npl_tf.traces.inference import infer_spec
+from npl_tf.traces.marks import calls_of
 from npl_tf.traces.spec import Spec
-from npl_tf.traces.trace import Action, Trace, call
+from npl_tf.traces.trace import Action, Mark, Trace, call
+from npl_tf.traces.trees import build_tree, spread_marks, with_marks
 
 _EFFORT = 12_000  # for the flat script; recursion gets half as much, and blocks a third
 _MOST_BRACKETS = 3
@@ -28,7 +30,8 @@ class Proposal(NamedTuple):
 
     Attributes:
         trees: Each trace's actions, with the proposed calls.
-        induction: The search for a script. If it found one, the trees are that script's.
+        induction: The search for a script. If it found one, the trees are that script's, but for
+            marks that no script could keep.
     """
 
     trees: list[list[Action]]
@@ -37,20 +40,42 @@ class Proposal(NamedTuple):
 
 def propose(traces: Iterable[Trace], spec: Spec | None = None) -> Proposal:
     """The trees of the shortest script that explains the traces, or else repeated segments."""
-    traces = [trace.flat() for trace in traces]
-    spec = spec or infer_spec(traces)
+    marked = [trace.flat() for trace in traces]
+    spec = spec or infer_spec(marked)
+    traces = [dataclasses.replace(trace, marks=[]) for trace in marked]
     found = _flat_script(traces, spec)
-    recursive = (
-        None if found.conflict or _is_tested(found, traces) else _recursive_script(traces, spec)
-    )
+    if not found.conflict and not _is_tested(found, traces):
+        recursive = _recursive_script(traces, spec)
+    else:
+        recursive = None
     if recursive and (not found.script or recursive.bits < found.bits):
         found = recursive
     elif found.script:
         found = _with_blocks(found, traces, spec)
     if found.script:
-        return Proposal([found.trees[index] for index in range(len(traces))], found)
-    trees = list(map(tree_of, traces, find_segments(traces, _names(spec))))
-    return Proposal(trees, dataclasses.replace(found, to_annotate=(), open_to_parses=False))
+        trees = [found.trees[index] for index in range(len(traces))]
+    else:
+        trees = list(map(build_tree, traces, find_segments(traces, _names(spec))))
+        found = dataclasses.replace(found, to_annotate=(), open_to_parses=False)
+    if any(trace.marks for trace in marked):
+        return _keeping_marks(Proposal(trees, found), marked, spec)
+    return Proposal(trees, found)
+
+
+def _keeping_marks(proposal: Proposal, traces: Sequence[Trace], spec: Spec) -> Proposal:
+    """A proposed program whose call a person has marked takes that name. Other marks are added."""
+    renamed = {}
+    for trace, tree in zip(traces, proposal.trees, strict=True):
+        proposed = {one[1:]: one.call for one in calls_of(tree)} if trace.marks else {}
+        for mark in (one for one in trace.marks if one[1:] in proposed):
+            renamed[proposed[mark[1:]]] = mark.call
+    named = [[renamed.get(action, action) for action in tree] for tree in proposal.trees]
+    trees = list(map(with_marks, named, traces, spread_marks(traces)))
+    for attempt in (trees, named) if proposal.induction.script else ():
+        if (found := _induce(traces, map(calls_of, attempt), spec, Effort(_EFFORT))).script:
+            marks = (trace.marks for trace in traces)
+            return Proposal(list(map(with_marks, attempt, traces, marks)), found)
+    return Proposal(trees, proposal.induction)
 
 
 def _names(spec: Spec) -> set[str]:
@@ -58,12 +83,12 @@ def _names(spec: Spec) -> set[str]:
 
 
 def _induce(
-    traces: Sequence[Trace], stretches: Iterable[Iterable[Stretch]], spec: Spec, effort: Effort
+    traces: Sequence[Trace], stretches: Iterable[Iterable[Mark]], spec: Spec, effort: Effort
 ) -> Induction:
     """As if the stretches were annotations."""
-    trees = map(tree_of, traces, stretches)
+    trees = map(build_tree, traces, stretches)
     annotated = [
-        dataclasses.replace(trace, actions=tree, annotated=True)
+        dataclasses.replace(trace, actions=tree, annotated=True, marks=[])
         for trace, tree in zip(traces, trees, strict=True)
     ]
     return induce(annotated, spec, effort=effort)
@@ -113,7 +138,7 @@ def _with_blocks(flat: Induction, traces: Sequence[Trace], spec: Spec) -> Induct
     """Makes programs of all blocks or, if the script would grow, of those that keep it short."""
     candidates, effort = list(_blocks(flat, traces, spec)), Effort(_EFFORT / 3)
 
-    def tried(blocks: Sequence[list[list[Stretch]]]) -> Induction | None:
+    def tried(blocks: Sequence[list[list[Mark]]]) -> Induction | None:
         stretches = ([one for own in some for one in own] for some in zip(*blocks, strict=True))
         found = _induce(traces, stretches, spec, effort)
         short = found.script and found.bits <= flat.bits + _CALL_BITS * len(blocks)
@@ -121,7 +146,7 @@ def _with_blocks(flat: Induction, traces: Sequence[Trace], spec: Spec) -> Induct
 
     if len(candidates) > 1 and (found := tried(candidates)):
         return found
-    best, kept = flat, list[list[list[Stretch]]]()
+    best, kept = flat, list[list[list[Mark]]]()
     for block in candidates:
         if found := tried([*kept, block]):
             best = found
@@ -129,7 +154,7 @@ def _with_blocks(flat: Induction, traces: Sequence[Trace], spec: Spec) -> Induct
     return best
 
 
-def _blocks(flat: Induction, traces: Sequence[Trace], spec: Spec) -> Iterator[list[list[Stretch]]]:
+def _blocks(flat: Induction, traces: Sequence[Trace], spec: Spec) -> Iterator[list[list[Mark]]]:
     """For each block, its calls in each trace."""
     assert flat.script is not None
     interpreter, taken = Interpreter(flat.script), _names(spec)
@@ -141,4 +166,4 @@ def _blocks(flat: Induction, traces: Sequence[Trace], spec: Spec) -> Iterator[li
         for block in find_blocks(flat.script, name, own):
             ends = [program.nodes[node].name for node in (block.first, block.last)]
             action = call(new_name(ends, taken))
-            yield [[Stretch(*pair, action) for pair in block.stretches(path)] for path in own]
+            yield [[Mark(action, *pair) for pair in block.stretches(path)] for path in own]

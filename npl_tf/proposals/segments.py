@@ -10,16 +10,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from npl_tf.proposals.trees import Stretch, new_name
+from npl_tf.proposals.names import new_name
 from npl_tf.scripts.search.rules import listing_bits
-from npl_tf.traces.trace import Trace, call
+from npl_tf.traces.trace import Mark, Trace, call
 
 _MOST_MERGES = 200
 _MOST_PROGRAMS = 32
 _GAP = 0  # the symbol between two traces
 
 
-def find_segments(traces: Sequence[Trace], taken: set[str]) -> list[list[Stretch]]:
+def find_segments(traces: Sequence[Trace], taken: set[str]) -> list[list[Mark]]:
     """Each trace's calls. `taken` holds the names that no program may get."""
     names = sorted({action.name for trace in traces for action in trace.operations})
     numbers = {name: number for number, name in enumerate(names, 1)}
@@ -44,7 +44,7 @@ def find_segments(traces: Sequence[Trace], taken: set[str]) -> list[list[Stretch
     for symbols in np.split(text, np.flatnonzero(text == _GAP) + 1)[:-1]:
         ends = list(itertools.accumulate(lengths[symbol] for symbol in symbols))
         found = zip(symbols.tolist(), ends, strict=True)
-        trees.append([Stretch(end - lengths[s], end, calls[s]) for s, end in found if s in calls])
+        trees.append([Mark(calls[s], end - lengths[s], end) for s, end in found if s in calls])
     return trees
 
 

@@ -26,8 +26,10 @@ from npl_tf.scripts.search.assembly import Fit, Fitter, Slot
 from npl_tf.scripts.search.rules import Effort, TooHardError
 from npl_tf.scripts.survey import survey
 from npl_tf.traces.inference import infer_spec
+from npl_tf.traces.marks import keeps_marks
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import Action, Trace
+from npl_tf.traces.trees import spread_marks, with_marks
 
 Trees = dict[int, list[Action]]  # by a trace's index
 # From a script and some traces that it fails to trees for them, the likeliest first.
@@ -120,6 +122,11 @@ def induce(
         with contextlib.suppress(TooHardError):
             start = search.afresh(best) if afresh else first
             best = min(best, search.improve(start, guess), key=lambda attempt: attempt.rank)
+    if best.failing and any(trace.marks for trace in traces):
+        # A script that acts rightly is worth having even if its calls are not the marked ones.
+        unmarked = [dataclasses.replace(trace, marks=[]) for trace in traces]
+        if (found := induce(unmarked, spec, parses=parses)).script:
+            return found
     return search.failure(best) if best.failing else search.success(best)
 
 
@@ -130,6 +137,8 @@ class _Search:
         # Any stretch of this order is spread evenly over the traces, which often come sorted.
         self._order = sorted(range(len(traces)), key=lambda index: index * 0.6180339887 % 1)
         self._annotated = {i: traces[i].actions for i in self._order if traces[i].annotated}
+        self._annotated_programs = {a.name for tree in self._annotated.values() for a in tree}
+        self._spread = spread_marks(traces)
         self._tried = self._take(self._order, _TRIED_STEPS)
 
     def _take(self, indices: Iterable[int], steps: int) -> list[int]:
@@ -170,7 +179,17 @@ class _Search:
     def _explained(self, script: Script, indices: Iterable[int]) -> Trees:
         interpreter = Interpreter(script)
         runs = ((index, replay(interpreter, self._traces[index], whole=False)) for index in indices)
-        return {index: run.actions for index, run in runs if run.outcome.right}
+        return {
+            index: run.actions
+            for index, run in runs
+            if run.outcome.right and keeps_marks(run.actions, self._traces[index].marks)
+        }
+
+    def _marked(self, tree: list[Action], index: int) -> list[Action]:
+        """A guess with its trace's marks, and with those programs that only marks show."""
+        trace, shown = self._traces[index], self._annotated_programs
+        marks = [m for m in self._spread[index] if m in trace.marks or m.call.name not in shown]
+        return with_marks(tree, trace, marks)
 
     def vary(self, attempt: _Attempt) -> _Attempt:
         """Tries other rules for the arguments of calls, since no flat trace shows those."""
@@ -216,7 +235,8 @@ class _Search:
                 steps = _ADDED_STEPS * (1 + waited)
                 unknown = [i for i in (*new, *attempt.failing) if i not in known]
                 guesses = guess(Interpreter(attempt.fit.script()), list(dict.fromkeys(unknown)))
-                fitted |= {index: guesses[index] for index in self._take(guesses, steps)}
+                for index in self._take(guesses, steps):
+                    fitted[index] = self._marked(guesses[index], index)
                 # Traces that were explained before, and some that still are, keep rules in place.
                 spare = [i for i in new if i in known] + [
                     i for i in attempt.trees if i not in fitted

@@ -8,12 +8,13 @@ from small_worlds import hanoi, mailing, recorded
 
 from npl_tf import RETURN, Trace, call, op
 from npl_tf.proposals import propose
+from npl_tf.proposals.names import new_name
 from npl_tf.proposals.segments import find_segments
-from npl_tf.proposals.trees import Stretch, new_name, tree_of
 from npl_tf.scripts.interpreter import Interpreter
 from npl_tf.scripts.replay import replay
 from npl_tf.traces.calls import spans
-from npl_tf.traces.trace import PUSH
+from npl_tf.traces.trace import PUSH, Mark
+from npl_tf.traces.trees import build_tree
 
 
 def run(proposal, trace):
@@ -87,18 +88,27 @@ def test_a_noisy_log_gets_its_repeated_segments_and_no_script():
 def test_segments_are_disjoint_and_each_program_is_one_sequence(logs):
     traces, spellings = list(map(log, logs)), {}
     for names, trace, found in zip(logs, traces, find_segments(traces, set()), strict=True):
-        tree = tree_of(trace, found)
+        tree = build_tree(trace, found)
         assert [action for action in tree if action.kind == op("").kind] == trace.operations
-        assert stretches(tree) == [one[:2] for one in found]
-        for start, end, action in found:
+        assert stretches(tree) == [one[1:] for one in found]
+        for action, start, end in found:
             assert spellings.setdefault(action.name, names[start:end]) == names[start:end]
 
 
 def test_a_cut_off_trace_leaves_its_last_call_open():
     trace = Trace([op("a"), op("b")], [{}] * 3)
-    assert tree_of(trace, [Stretch(1, 2, call("P"))]) == [op("a"), call("P"), op("b")]
+    assert build_tree(trace, [Mark(call("P"), 1, 2)]) == [op("a"), call("P"), op("b")]
 
 
 def test_a_new_name_is_never_one_that_is_taken():
     taken = {"a_to_b"}
     assert [new_name("ab", taken) for _ in range(2)] == ["a_to_b_2", "a_to_b_3"]
+
+
+def test_one_mark_names_a_proposed_program_and_another_adds_one():
+    traces = [mailing(seed, 1 + seed % 4).flat() for seed in range(30)]
+    traces[3].marks = [Mark(call("SEND"), 5, 9), Mark(call("WRITE"), 7, 9)]
+    proposal = propose(traces)
+    assert list(proposal.induction.script.programs) == ["MAIN", "SEND", "WRITE"]
+    names = [action.name for action in run(proposal, mailing(99, 20)) if action.kind == PUSH]
+    assert names == ["SEND", "WRITE"] * 20

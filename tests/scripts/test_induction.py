@@ -15,6 +15,8 @@ from npl_tf.scripts.printing import explain
 from npl_tf.scripts.replay import replay
 from npl_tf.scripts.script import Script
 from npl_tf.tasks.demonstrations import make_examples, make_split, unseen_problems
+from npl_tf.traces.marks import calls_of
+from npl_tf.traces.trace import Mark
 
 
 def replays(script, traces):
@@ -189,3 +191,18 @@ def test_a_table_of_ids_is_not_offered_as_the_program():
         for n in range(30)
     ]
     assert induce(traces).script is None
+
+
+def test_a_marked_call_is_learned_where_no_annotated_trace_goes():
+    def visiting(seed, locked):
+        def program(rec, world):
+            with rec.call("ENTER"):
+                for name in ["KNOCK", *["FIND_KEY", "TURN_KEY"] * locked, "PUSH"]:
+                    rec.op(name)
+
+        return recorded({"locked": locked}, program, seed)
+
+    traces = mixed([visiting(seed, seed % 3 == 2) for seed in range(20)], 2)
+    traces[11].marks = [Mark(call("UNLOCK"), 1, 3)]
+    found = induce(traces)
+    assert [one.call.name for one in calls_of(found.trees[2])] == ["ENTER", "UNLOCK"]
