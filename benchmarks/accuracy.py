@@ -26,7 +26,11 @@ Trial = Callable[[Path, int, argparse.Namespace], Figures]
 
 
 def scores(run: Path, *options: object, command: Sequence[str] = NPL) -> Figures:
-    return json.loads(measure(*command, "eval", run, *options, "--json").out)
+    """With the network's own scores too, if a script acts."""
+    found = json.loads(measure(*command, "eval", run, *options, "--json").out)
+    if found.get("engine") == "script":
+        found["network"] = scores(run, *options, "--engine", "network")
+    return found
 
 
 def train(run: Path, source: object, *options: object, command: Sequence[str] = NPL) -> Figures:
@@ -57,7 +61,7 @@ def addition_draw(run: Path, seed: int, options: argparse.Namespace) -> Figures:
 
 def expression(run: Path, seed: int, _: argparse.Namespace) -> Figures:
     trained = train(run, "expression", "--seed", seed)
-    return trained | {f"depth_{depth}": scores(run, "--depth", depth) for depth in (30, 200)}
+    return trained | scores(run, "--depth", 200)
 
 
 def nanocraft(task: str, traces: int, annotated: int) -> Trial:
@@ -110,7 +114,7 @@ SUITES: dict[str, tuple[Trial, int]] = {
     "expression": (expression, 10),
     "nanocraft-16": (nanocraft("nanocraft", 64, 16), 5),
     "nanocraft-4": (nanocraft("nanocraft", 256, 4), 5),
-    "nanocraft-partial": (nanocraft("nanocraft-partial", 256, 16), 5),
+    "nanocraft-partial": (nanocraft("nanocraft-partial", 64, 16), 5),
     "files": (files, 5),
     "babyai": (babyai, 5),
     "copy": (memory("copy", lengths=[80]), 5),
@@ -135,10 +139,11 @@ def main() -> None:
     parser.add_argument("--test", help="the trace file that it replays")
     parser.add_argument("--babi", type=Path, help="the folder of the bAbI files")
     parser.add_argument("--plot", default="curricula.png", help="where `curricula` draws")
+    parser.add_argument("--seeds", type=int, help="in place of each suite's own number")
     options = parser.parse_args()
     for suite in options.suites:
         trial, num_seeds = SUITES[suite]
-        for seed in range(num_seeds):
+        for seed in range(options.seeds or num_seeds):
             with tempfile.TemporaryDirectory() as folder:
                 result = trial(Path(folder) / "run", seed, options)
             print(json.dumps({"suite": suite, "seed": seed, **result}), flush=True)
