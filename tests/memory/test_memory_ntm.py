@@ -152,7 +152,9 @@ class TestATrainedMachine:
         model.set_memory_rows(13)
         model.save(tmp_path / "larger.keras")
         assert npl_tf.load(tmp_path / "larger.keras").core.memory_rows == 13
-        assert_error(npl("memory", "eval", tmp_path / "larger.keras"), "--task")
+        model.assessment = None  # which names its task
+        model.save(tmp_path / "unassessed.keras")
+        assert_error(npl("memory", "eval", tmp_path / "unassessed.keras"), "--task")
 
     def test_draws_its_weightings(self, run, tmp_path):
         assert npl("memory", "show", run, "--out", tmp_path / "heads.svg").status == 0

@@ -280,7 +280,7 @@ class TestATrainedNetwork:
         stories = STORY.replace("\n", "\r\n\r\n"), "", "Joe flew.", "Joe\n" * 2049, "Joe " * 129
         rows = [{"story": story, "question": "Where is the milk?"} for story in stories]
         good, *bad = loader.predict(path, "serving_default", rows)
-        assert good == {"status": "ok", "answer": "office", "supports": [4, 3]}
+        assert good == {"status": "ok", "answer": "office", "supports": [4, 3], "warning": ""}
         causes = "is empty", "'flew'", "over 2,048 sentences", "over 128 words"
         for row, cause in zip(bad, causes, strict=True):
             assert cause in row["status"]

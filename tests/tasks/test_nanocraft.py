@@ -126,6 +126,7 @@ def test_markers_are_found_in_a_users_file_whatever_their_kind():
     assert np.abs(encoded[0] - encoded[2]).max() > 1e-3
 
 
+@pytest.mark.long
 def test_a_grids_detail_comes_in_when_its_markers_are_not_enough(tmp_path):
     """The operation says which neighbour of the agent is a wall."""
     rng, traces = np.random.default_rng(0), []
