@@ -16,7 +16,7 @@ from npl_tf.prior.stacks import IS_FIRST, OPERATION, RETURN, TOP, WAS_LATER, Sta
 from npl_tf.traces.examples import bucket
 
 _SHORTEST_LANE, _POSITIONS_PER_BLOCK = 512, 8192
-_LARGEST_SCORE = 20.0  # the most arcs that one position can have must not overflow float64
+LARGEST_SCORE = 20.0  # the most arcs that one position can have must not overflow float64
 
 
 class Sums(NamedTuple):
@@ -30,7 +30,7 @@ class StackLattice:
 
     def __init__(self, graph: StackGraph) -> None:
         self.graph = graph
-        self._width = max(len(graph.events), 4 * len(graph.stacks) + 1)
+        self.width = max(len(graph.events), 4 * len(graph.stacks) + 1)
         program, _, action = graph.events.T
         self._may_end = (action == RETURN) | ((action == OPERATION) & (program == TOP))
         self._compiled = tf.function(self._forward_backward, jit_compile=True, autograph=False)
@@ -52,7 +52,7 @@ class StackLattice:
         """
         graph = self.graph
         arc_tallies = graph.arc_events if arc_tallies is None else arc_tallies
-        weights = np.exp(np.clip(event_scores, -2 * _LARGEST_SCORE, _LARGEST_SCORE), dtype="f4")
+        weights = np.exp(np.clip(event_scores, -2 * LARGEST_SCORE, LARGEST_SCORE), dtype="f4")
         weights[np.cumsum(sizes) - 1] *= self._may_end
         shared = np.exp(move_scores, dtype=float)[graph.arc_moves], arc_tallies.astype(np.int32)
         tallies = np.empty((len(weights), arc_tallies.max() + 1), np.float32)
@@ -99,14 +99,14 @@ class StackLattice:
             state /= tf.reduce_sum(state * before[IS_FIRST * size :], axis=0)
             after = spread(tf.pad(state, [[4 * size, 0], [0, 0]]), arcs, True)
             shares = tf.gather(before, graph.sources) * arcs * tf.gather(after, graph.targets)
-            tally = tf.math.unsorted_segment_sum(shares, arc_tallies, self._width)
+            tally = tf.math.unsorted_segment_sum(shares, arc_tallies, self.width)
             tallies = tallies.write(step, tf.transpose(tf.cast(tally, tf.float32)))
             return step - 1, after[: 2 * size], expected + tf.where(step < used, shares, 0), tallies
 
         stored = tf.TensorArray(tf.float64, length, element_shape=(6 * size, lanes))
         start = 0, ends, tf.zeros(lanes, tf.float64), stored
         _, _, log_total, stored = tf.while_loop(lambda step, *_: step < count, forward, start)
-        tallies = tf.TensorArray(tf.float32, length, element_shape=(lanes, self._width))
+        tallies = tf.TensorArray(tf.float32, length, element_shape=(lanes, self.width))
         start = count - 1, ends, tf.zeros((len(graph.sources), lanes), tf.float64), tallies
         _, _, expected, tallies = tf.while_loop(lambda step, *_: step >= 0, backward, start)
         return tf.reduce_sum(log_total), tallies.stack(), tf.reduce_sum(expected, axis=1)
