@@ -43,8 +43,11 @@ def main(options: argparse.Namespace) -> None:
             **dataclasses.asdict(evaluation.scores),
             "unreadable": len(evaluation.unreadable),
             "unsure": len(evaluation.unsure),
+            "span_f1": evaluation.spans.f1,
         }
-        notes = evaluation.divergences
+        programs = evaluation.spans.by_program()
+        results |= {"programs": programs} if options.json else {}
+        notes = [*map(_program_line, programs.items()), *evaluation.divergences]
     else:
         results, notes = _on_new_problems(options, model, record), []
     if options.json:
@@ -52,6 +55,14 @@ def main(options: argparse.Namespace) -> None:
     common.print_scores(results, options.json)
     for note in () if options.json else notes:
         print(printable(note))
+
+
+def _program_line(item: tuple[str, dict[str, Any]]) -> str:
+    name, scores = item
+    shown = ("-" if scores[k] is None else f"{scores[k]:.3f}" for k in ("precision", "recall"))
+    return "precision {:<5}  recall {:<5}  of {:>6,} calls of {}".format(
+        *shown, scores["calls"], name
+    )
 
 
 def _on_new_problems(

@@ -3,6 +3,7 @@
 import argparse
 import collections
 import heapq
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,8 @@ from npl_tf.files.text import printable
 
 if TYPE_CHECKING:
     from npl_tf.traces.trace import Trace
+
+_MOST_NAMED = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,25 +37,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> None:
     model, _ = common.open_model(options.model)
     source = logs.read(options.files, options, model)
-    flat: collections.deque[bool] = collections.deque()
     doubts: list[tuple[float, str]] = []
-
-    def read() -> Iterator["Trace"]:
-        for trace in common.with_progress(source):
-            flat.append(options.reparse or not trace.annotated or "confidence" in trace.extras)
-            yield trace
+    unknown: collections.Counter[str] = collections.Counter()
+    marked = 0
 
     def parsed() -> Iterator["Trace"]:
-        for trace in npl_tf.annotate(model, read(), reparse=options.reparse, engine=options.engine):
+        nonlocal marked
+        traces = common.with_progress(source)
+        for trace in npl_tf.annotate(model, traces, reparse=options.reparse, engine=options.engine):
             if "error" in trace.extras:
                 common.say(f"failed: {trace.extras['error']}")
-            if flat.popleft() and options.least_sure:
-                doubts.append((trace.extras.get("confidence", 0.0), trace.name))
+            unknown.update(trace.extras.get("unknown", ()))
+            marked += "unknown" in trace.extras
+            if options.least_sure and (doubt := _doubt(trace)) is not None:
+                doubts.append((doubt, trace.name))
             yield trace
 
     if options.out or not options.least_sure:
         logs.emit(parsed(), options.out, source)
     else:
         collections.deque(parsed(), maxlen=0)
-    for confidence, name in heapq.nsmallest(options.least_sure or 0, doubts, lambda pair: pair[0]):
-        print(f"{confidence:.6f}\t{printable(name)}")
+    if marked:
+        common.say(f"{marked:,} traces use something new to the model; they are parsed and marked")
+    for what, count in unknown.most_common(_MOST_NAMED):
+        common.say(f"  {what}, in {count:,}")
+    for doubt, name in heapq.nlargest(options.least_sure or 0, doubts, lambda pair: pair[0]):
+        print(f"{doubt:.6f}\t{printable(name)}")
+
+
+def _doubt(trace: "Trace") -> float | None:
+    """The errors to expect for each operation that one would annotate. None for a user's tree."""
+    if "error" in trace.extras:
+        return math.inf
+    if "expected_errors" not in trace.extras and trace.extras["confidence"] == 1:
+        return None
+    errors = trace.extras.get("expected_errors", 1 - trace.extras["confidence"])
+    return (errors + len(trace.extras.get("unknown", ()))) / (len(trace.operations) + 1)

@@ -82,7 +82,7 @@ def _train(options: argparse.Namespace, folder: RunFolder, strategy: Any) -> int
     calls = model.assessment.data["calls"]
     fitting.save(model, recipe, options, {"calls": calls, **dataclasses.asdict(report)})
     if report.verdict == "not learned":
-        for line in report.advice:
+        for line in [*report.advice, *[f"parsing: {report.parsing}"] * bool(report.parsing)]:
             common.say(line)
         remedy = "; leave out --steps" if options.steps and not report.conflict else ""
         common.say(

@@ -5,9 +5,9 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from npl_tf.decoding.parsing import parse_by_network
 from npl_tf.decoding.replay import replay
 from npl_tf.decoding.scripted import Replayer
+from npl_tf.decoding.trees import Tree, TreeFinder
 from npl_tf.errors import InputError
 from npl_tf.model.npl import NPL
 from npl_tf.scripts.replay import Replay
@@ -15,7 +15,8 @@ from npl_tf.traces.codec import Codec
 from npl_tf.traces.examples import Example
 from npl_tf.traces.outcomes import Outcome, Scores, Status, compare
 from npl_tf.traces.records import PARSE_KEYS, to_step
-from npl_tf.traces.trace import OP, Action, Trace
+from npl_tf.traces.spans import SpanCounts, spans_of
+from npl_tf.traces.trace import OP, Trace
 
 T = TypeVar("T")
 _Replays = Iterator[tuple[Trace, Replay | InputError]]
@@ -25,30 +26,33 @@ _STEPS_PER_CHUNK = 2**18
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    """The scores of a replay.
+    """The scores of a replay, and of parsing the annotated traces without their calls.
 
     Attributes:
         divergences: Where the first few failures part from their traces.
         unreadable: For each trace that uses something the model does not know, what that is.
         unsure: For each trace in which the script took a step that training left open, why.
+        spans: How the parsed calls agree with the annotated ones.
     """
 
     scores: Scores
     divergences: list[str]
     unreadable: list[str]
     unsure: list[str]
+    spans: SpanCounts
 
 
 def evaluate_traces(
     model: NPL, traces: Iterable[Trace], *, max_divergences: int = 5, engine: str | None = None
 ) -> Evaluation:
-    """Replays each trace. One that the model cannot read counts as failed."""
+    """Replays each trace, and parses the annotated ones. What it cannot read counts as failed."""
     model.warn_if_unreliable()
     outcomes: list[Outcome] = []
     divergences: list[str] = []
     unreadable: list[str] = []
     unsure: list[str] = []
-    script = model.script_for(engine)
+    script, spans = model.script_for(engine), SpanCounts()
+    traces = _counting_spans(model, traces, engine, spans)
     replays = (
         _by_script(Replayer(script, model.spec), traces) if script else _by_network(model, traces)
     )
@@ -63,7 +67,19 @@ def evaluate_traces(
             unsure.append(f"{trace.name}: {run.doubt}")
         if not run.outcome.right and len(divergences) < max_divergences:
             divergences.append(_divergence(trace, run))
-    return Evaluation(Scores.of(outcomes), divergences, unreadable, unsure)
+    return Evaluation(Scores.of(outcomes), divergences, unreadable, unsure, spans)
+
+
+def _counting_spans(
+    model: NPL, traces: Iterable[Trace], engine: str | None, counts: SpanCounts
+) -> Iterator[Trace]:
+    find_trees = TreeFinder(model, engine)
+    for chunk in _chunks(model, traces):
+        annotated = [trace for trace in chunk if trace.annotated]
+        for trace, tree in zip(annotated, find_trees(annotated), strict=True):
+            parsed = [] if isinstance(tree, InputError) else spans_of(tree.actions)
+            counts.add(parsed, spans_of(trace.actions))
+        yield from chunk
 
 
 def _by_script(replayer: Replayer, traces: Iterable[Trace]) -> _Replays:
@@ -99,54 +115,41 @@ def _by_network(model: NPL, traces: Iterable[Trace]) -> _Replays:
 def annotate(
     model: NPL, traces: Iterable[Trace], *, reparse: bool = False, engine: str | None = None
 ) -> Iterator[Trace]:
-    """Yields each trace with its most likely call tree, and a `confidence` in its `extras`.
+    """Yields each trace with its best call tree, and with `extras` that say how sure that is.
 
-    A trace that the script explains gets the script's tree, and the network parses the others.
-    An annotated trace keeps its tree unless `reparse` is set. A cut-off trace stays flat, since
-    an annotated one must return, and gets its tree as `open_tree`. A trace that the model cannot
-    read comes back with an `error`. A call's argument that the model cannot name is None.
+    A trace that the script explains gets the script's tree. The stack parser, if the model has
+    one, or else the network parses the others. An annotated trace keeps its tree unless `reparse`
+    is set. A cut-off trace stays flat, since an annotated one must return, and gets its tree as
+    `open_tree`. A call's argument that the model cannot name is None.
+
+    The extras are `confidence` for the whole tree, `call_confidence` for each call in turn, and
+    `expected_errors`. `unknown` lists the names and values that were new to the model. A trace
+    whose observations have the wrong form comes back with an `error`.
     """
-    model.warn_if_unreliable()
-    script = model.script_for(engine)
-    replayer = Replayer(script, model.spec) if script else None
+    model.warn_if_unreliable(acting=engine == "network")
+    find_trees = TreeFinder(model, engine)
     for chunk in _chunks(model, traces):
-        trees = [replayer.parse(trace) if replayer else None for trace in chunk]
-        others = [trace for trace, tree in zip(chunk, trees, strict=True) if tree is None]
-        parses = _parse_by_network(model, others, reparse)
-        for trace, tree in zip(chunk, trees, strict=True):
-            found = next(parses) if tree is None else (tree, 1.0)
-            extras = {key: value for key, value in trace.extras.items() if key not in PARSE_KEYS}
-            if isinstance(found, InputError):
-                extras["error"] = str(found)
-            elif found is None or (trace.annotated and not reparse):
-                extras["confidence"] = trace.extras.get("confidence", 1.0)
-            elif trace.finished:
-                extras["confidence"] = found[1]
-                trace = dataclasses.replace(trace, actions=found[0], annotated=True)
+        trees = iter(find_trees([trace for trace in chunk if reparse or not trace.annotated]))
+        for trace in chunk:
+            if reparse or not trace.annotated:
+                yield _with_tree(trace, next(trees))
             else:
-                extras |= {"confidence": found[1], "open_tree": list(map(to_step, found[0]))}
-            yield dataclasses.replace(trace, extras=extras)
+                yield dataclasses.replace(trace, extras={"confidence": 1.0, **trace.extras})
 
 
-def _parse_by_network(
-    model: NPL, traces: list[Trace], reparse: bool
-) -> Iterator[tuple[list[Action], float] | InputError | None]:
-    """Each trace's tree and confidence, or None if it keeps its own."""
-    codec = Codec(model.spec)
-
-    def parse_flat(examples: Sequence[Example]) -> list:
-        wanted = [reparse or not example["annotated"] for example in examples]
-        chosen = [example for example, want in zip(examples, wanted, strict=True) if want]
-        parses = iter(parse_by_network(model, chosen))
-        return [next(parses) if want else None for want in wanted]
-
-    for trace, found in zip(traces, _process(model, traces, parse_flat), strict=True):
-        if found is None or isinstance(found, InputError):
-            yield found
-            continue
-        tree = codec.decode_actions(found.example["actions"], trace.observations)
-        operations = iter(trace.operations)
-        yield [next(operations) if one.kind == OP else one for one in tree], found.confidence
+def _with_tree(trace: Trace, tree: Tree | InputError) -> Trace:
+    extras = {key: value for key, value in trace.extras.items() if key not in PARSE_KEYS}
+    if isinstance(tree, InputError):
+        return dataclasses.replace(trace, extras={**extras, "error": str(tree)})
+    extras["confidence"] = tree.confidence
+    extras["call_confidence"] = [round(chance, 4) for chance in tree.call_confidence]
+    extras["expected_errors"] = round(tree.expected_errors, 6)
+    if tree.unknown:
+        extras["unknown"] = list(tree.unknown)
+    if trace.finished:
+        return dataclasses.replace(trace, actions=tree.actions, annotated=True, extras=extras)
+    extras["open_tree"] = list(map(to_step, tree.actions))
+    return dataclasses.replace(trace, extras=extras)
 
 
 def _process(

@@ -2,18 +2,22 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from npl_tf.backend.hardware import widened
 from npl_tf.decoding.beam import search
 from npl_tf.decoding.scripted import Replayer, trace_of, with_tree
 from npl_tf.model.npl import NPL
+from npl_tf.model.stack_parser import ParsedCalls
 from npl_tf.traces.codec import Codec
-from npl_tf.traces.examples import Example, flatten, group_by_length, make_batch, unpad
+from npl_tf.traces.examples import Example, flatten, group_by_length, is_finished, make_batch, unpad
 from npl_tf.traces.limits import MAX_DEPTH
+from npl_tf.traces.spans import with_calls
+from npl_tf.traces.trace import OP, POP, PUSH
 
 STYLE_PENALTY = 15.0
 
@@ -24,7 +28,9 @@ class Parse(NamedTuple):
     Attributes:
         example: The trace, annotated. If it was cut off, its last calls stay open.
         confidence: This tree's share of the probability of all trees that the search found.
+            From the stack parser, an estimate that all its calls are right and none is missing.
         log_prob: The log-probability of the tree with its operations, less style penalties.
+            From the stack parser, that of `confidence`.
     """
 
     example: Example
@@ -44,10 +50,10 @@ def parse(
     Args:
         model: A trained model.
         examples: Flat examples; an annotated one's calls are ignored.
-        penalty: Nats charged for each step that is outside `model.style`.
-        engine: With "network", the script does not parse even the examples that it explains.
+        penalty: Nats that the network's search charges for each step outside `model.style`.
+        engine: With "network", neither the script nor the stack parser is used.
     """
-    model.warn_if_unreliable()
+    model.warn_if_unreliable(acting=engine == "network")
     examples, parses = list(map(flatten, examples)), {}
     if script := model.script_for(engine):
         replayer, codec = Replayer(script, model.spec), Codec(model.spec)
@@ -56,8 +62,25 @@ def parse(
             if tree and (parsed := with_tree(example, trace, tree, codec)):
                 parses[index] = Parse(parsed, 1.0, 0.0)
     others = [example for index, example in enumerate(examples) if index not in parses]
-    found = iter(parse_by_network(model, others, penalty))
+    found: Iterator[Parse]
+    if model.parser and engine != "network":
+        found = map(_as_parse, others, model.parser(model.spec, others))
+    else:
+        found = iter(parse_by_network(model, others, penalty))
     return [parses.get(index) or next(found) for index in range(len(examples))]
+
+
+def _as_parse(example: Example, calls: ParsedCalls) -> Parse:
+    rows, width = example["actions"].tolist(), example["actions"].shape[1]
+    operations, returning = [row for row in rows if row[0] == OP], [POP] + [0] * (width - 1)
+    spans = [
+        ([PUSH, program, *arguments], start, end)
+        for (program, start, end), arguments in zip(calls.spans, calls.arguments, strict=True)
+    ]
+    tree = with_calls(operations, spans, returning, is_finished(example))
+    actions = np.array(tree, np.int32).reshape(-1, width)
+    parsed = {**example, "actions": actions, "annotated": True}
+    return Parse(parsed, math.exp(calls.log_confidence), calls.log_confidence)
 
 
 def parse_by_network(

@@ -47,9 +47,9 @@ class CompiledModel(BuiltModel):
         self.assessment: Assessment | None = None
         self._warned = frozenset[str]()
 
-    def warn_if_unreliable(self) -> None:
+    def warn_if_unreliable(self, *, acting: bool = True) -> None:
         """Logs why it should not be relied on, if there is a reason and it has not said so yet."""
-        self._warn(warning_of(self.assessment))
+        self._warn(warning_of(self.assessment, acting=acting))
 
     def _warn(self, warning: str | None) -> None:
         if warning and warning not in self._warned:

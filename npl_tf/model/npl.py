@@ -20,6 +20,7 @@ from npl_tf.losses.linear_lattice import linear_lattice_loss
 from npl_tf.losses.paper_lattice import paper_lattice_loss
 from npl_tf.model.batches import Part, SplitBatch, check_batch, split_batch, split_batch_spec
 from npl_tf.model.compiled import CompiledModel, batch_in
+from npl_tf.model.stack_parser import StackParser
 from npl_tf.prior.style import Style
 from npl_tf.scripts.script import Script
 from npl_tf.traces.assessment import Assessment
@@ -52,6 +53,10 @@ class NPL(CompiledModel):
             attribute of this name if it finds one, and more training discards it.
         encoder: Keyword arguments for the `ObservationEncoder`.
         controller: Keyword arguments for the `Controller`.
+
+    Attributes:
+        parser: What parses in place of the network, if a recipe found that it does so better.
+            It is saved with the weights, and more training discards it.
     """
 
     def __init__(
@@ -74,6 +79,7 @@ class NPL(CompiledModel):
         self.lattice = lattice
         self.noisy = noisy
         self.script = Script.of(script) if isinstance(script, Mapping) else script
+        self.parser: StackParser | None = None
         self.style = Style.of(style)
         self.encoder_options = dict(encoder or {})
         self.controller_options = dict(controller or {})
@@ -96,7 +102,14 @@ class NPL(CompiledModel):
 
     def _forget_findings(self) -> None:
         super()._forget_findings()
-        self.script = None
+        self.script = self.parser = None
+
+    def save_own_variables(self, store: Any) -> None:
+        for name, array in self.parser.arrays().items() if self.parser else ():
+            store[name] = array
+
+    def load_own_variables(self, store: Any) -> None:
+        self.parser = StackParser.of(store) if store.keys() else None
 
     def set_limits(self, limits: Limits) -> None:
         """Changes the lattice's limits, during `fit` too."""

@@ -1,6 +1,7 @@
 """The parser for noisy logs: two kinds of model score the arcs of one exact lattice."""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -35,6 +36,12 @@ class ParsedCalls(NamedTuple):
     arguments: list[list[int]]
     chances: list[float]  # that each is right
     missed: float  # how many other calls to expect
+
+    @property
+    def log_confidence(self) -> float:
+        """That the whole tree is right, if errors are independent. A wrong call hides a missed."""
+        wrong = len(self.chances) - sum(self.chances)
+        return sum(map(math.log, self.chances)) - max(self.missed - wrong, 0)
 
 
 @dataclasses.dataclass

@@ -99,7 +99,7 @@ def evidence(calls: Candidates, positions: Positions, durations: np.ndarray) -> 
         np.log(lengths),
         repeats > 0,
         repeats,
-        repeats * np.log(lengths),
+        np.minimum(repeats, 1.5) * np.minimum(np.log(lengths), 1.5),
     )
     return np.stack(columns, axis=1)
 

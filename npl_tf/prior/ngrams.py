@@ -94,7 +94,9 @@ class Ngrams:
 
     def _choose_strengths(self, graph: StackGraph, positions: Positions, seen: Counts) -> None:
         """Leaves one out. A call's start, and what follows a call or an operation, each get one."""
-        kinds = np.select([graph.events[:, 1] == NOTHING, graph.events[:, 1] == ANY_CALL], [0, 1], 2)
+        kinds = np.select(
+            [graph.events[:, 1] == NOTHING, graph.events[:, 1] == ANY_CALL], [0, 1], 2
+        )
         others = [
             [np.maximum(table[rows[seen.positions], seen.events] - 1, 0) for table in tables]
             for rows, *tables in self._levels(graph, positions)

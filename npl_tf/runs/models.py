@@ -24,7 +24,7 @@ def load(path: str | Path) -> Any:
         model = keras.saving.load_model(file, compile=False, safe_mode=True)
         if stored["config"]["format_version"] == 1 and (record := record_beside(file)):
             model.assessment = _assessment_in(record)
-    model.warn_if_unreliable()
+    model.warn_if_unreliable(acting=False)
     return model
 
 

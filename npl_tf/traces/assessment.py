@@ -7,7 +7,7 @@ from typing import Any
 
 from npl_tf.errors import InputError
 
-NOT_LEARNED = "not learned"
+NOT_LEARNED, PARSES_ONLY = "not learned", "parses only"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -15,13 +15,14 @@ class Assessment:
     """A verdict and its evidence, all of it plain JSON.
 
     Attributes:
-        verdict: "learned", "unconfirmed", "approximate" or "not learned".
+        verdict: "learned", "unconfirmed", "approximate", "parses only" or "not learned".
         warning: What a user must know before relying on the model, if anything.
         scores: For each split that was scored, "train" or "validation", its scores by name.
         steps: How long it trained.
         data: The settings that chose its data, such as `data_seed`.
         no_script: Why training found no script, if it looked for one.
         network: If a script acts, the config of the network's own assessment.
+        parsing: If parsing was judged apart from acting, its held-out scores and own `warning`.
     """
 
     verdict: str
@@ -31,16 +32,19 @@ class Assessment:
     data: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     no_script: str | None = None
     network: Mapping[str, Any] | None = None
+    parsing: Mapping[str, Any] | None = None
 
     def get_config(self) -> dict[str, Any]:
         """The keyword arguments that make it again."""
         return json.loads(json.dumps(dataclasses.asdict(self)))
 
 
-def warning_of(assessment: Assessment | None) -> str | None:
-    """Why a model with this assessment should not be relied on, or None."""
+def warning_of(assessment: Assessment | None, *, acting: bool = True) -> str | None:
+    """Why a model with this assessment should not be relied on to act, or else to parse."""
     if assessment is None:
         return "the model was never assessed, so it may be wrong; train it with a recipe"
+    if assessment.parsing and not acting:
+        return assessment.parsing["warning"]
     if assessment.warning:
         return assessment.warning
     if assessment.verdict == NOT_LEARNED:
@@ -52,8 +56,9 @@ def warning_of(assessment: Assessment | None) -> str | None:
 
 def require_learned(assessment: Assessment | None) -> None:
     """Refuses to publish a model that is known to have failed."""
-    if assessment and assessment.verdict == NOT_LEARNED:
+    if assessment and assessment.verdict in (NOT_LEARNED, PARSES_ONLY):
+        lesson = "to act" if assessment.verdict == PARSES_ONLY else "its training data"
         raise InputError(
-            "the model did not learn its training data; to publish it all the same, add --force, "
+            f"the model did not learn {lesson}; to publish it all the same, add --force, "
             "or force=True in Python"
         )

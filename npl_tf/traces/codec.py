@@ -71,12 +71,7 @@ class Codec:
         self._field_names = {field.name for field in spec.fields}
 
     def encode(self, trace: Trace) -> Example:
-        if len(trace.observations) != len(trace.operations) + 1:
-            raise InputError(f"{trace.name}: needs one observation more than it has operations")
-        observations = over_observations(trace, self.encode_observations)
-        if len(observations) < len(trace.observations):
-            blank = np.full((1, self.spec.observation_size), np.nan, np.float32)
-            observations = np.concatenate([observations, blank])
+        observations = self.encode_trace_observations(trace)
         try:
             actions = self.encode_actions(trace.actions, trace.observations)
             program = self.encode_program(trace.program)
@@ -85,6 +80,15 @@ class Codec:
         except InputError as error:
             raise InputError(f"{trace.name}: {error}") from None
         return make_example(observations, actions, program, trace.annotated, trace.name)
+
+    def encode_trace_observations(self, trace: Trace) -> np.ndarray:
+        if len(trace.observations) != len(trace.operations) + 1:
+            raise InputError(f"{trace.name}: needs one observation more than it has operations")
+        observations = over_observations(trace, self.encode_observations)
+        if len(observations) < len(trace.observations):
+            blank = np.full((1, self.spec.observation_size), np.nan, np.float32)
+            observations = np.concatenate([observations, blank])
+        return observations
 
     def decode(self, example: Example) -> Trace:
         """Arrays do not hold open values, so those come back absent."""
@@ -123,7 +127,7 @@ class Codec:
         if not self.spec.has_open_slots:
             return decoded
         steps = with_observations(decoded, observations or [{}] * (len(rows) + 1))
-        return [_filled(action, seen) for action, seen in steps]
+        return [filled(action, seen) for action, seen in steps]
 
     def approximate(self, trace: Trace) -> Trace:
         """The trace, with each number that its slot lacks replaced by the closest that it has.
@@ -220,11 +224,13 @@ class Codec:
 
 def resolve(action: Action, seen: Observation) -> Action | None:
     """The action with its copies read from `seen`, or None if an argument stays unknown."""
-    filled = _filled(action, seen)
-    return filled if filled.args.count(None) == action.args.count(None) else None
+    done = filled(action, seen)
+    return done if done.args.count(None) == action.args.count(None) else None
 
 
-def _filled(action: Action, seen: Observation) -> Action:
+def filled(action: Action, seen: Observation) -> Action:
+    """The action with its copies read from `seen`. An argument that stays unknown is None."""
+
     def value(arg: Any) -> Any:
         if not isinstance(arg, Placeholder):
             return arg

@@ -6,12 +6,13 @@ In `a [P b c] d`, the call of P has the span `(P, 1, 3)`. A call without operati
 import collections
 import dataclasses
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from npl_tf.traces.trace import OP, POP, PUSH
 
+T = TypeVar("T")
 Span = tuple[Any, int, int]  # the program, its first operation, and the one after its last
 
 
@@ -77,3 +78,24 @@ class SpanCounts:
             }
             for program, (right, parsed, annotated) in sorted(self.programs.items())
         }
+
+
+def with_calls(
+    operations: Sequence[T], spans: Sequence[Span], returning: T, finished: bool
+) -> list[T]:
+    """The actions of a tree, from spans that hold their call's action, in the order of opening.
+
+    Unless the trace is `finished`, the calls around its last operation stay open.
+    """
+    actions: list[T] = []
+    ends, done = [len(operations)], 0
+    for call, start, end in [*spans, (None, len(operations), 0)]:
+        while ends and ends[-1] <= start and (finished or ends[-1] < len(operations)):
+            actions += [*operations[done : ends[-1]], returning]
+            done = ends.pop()
+        actions += operations[done:start]
+        if call is not None:
+            actions.append(call)
+            ends.append(end)
+        done = start
+    return actions

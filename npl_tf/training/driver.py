@@ -92,6 +92,10 @@ class Driver(keras.callbacks.Callback, abc.ABC):
         """Whether the run can do without its further rounds."""
         return False
 
+    def gives_up(self) -> bool:
+        """Whether to end the run after this epoch, although it has not learned."""
+        return False
+
     def conclude(self) -> None:
         self.restore_best()
 
@@ -159,8 +163,7 @@ class Driver(keras.callbacks.Callback, abc.ABC):
         if not self.model.optimizer.built:
             self.model.optimizer.build(self.model.trainable_weights)
         if self.progress.variables:
-            for variable, value in zip(self._variables(), self.progress.variables, strict=True):
-                variable.assign(value)
+            self._assign(self.progress.variables)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         if self.current.restart:
@@ -188,6 +191,7 @@ class Driver(keras.callbacks.Callback, abc.ABC):
         if ends_round:
             progress.finished = self.has_learned() or progress.epoch >= len(self.plan)
             self.model.set_weights(weights)  # `has_learned` may have tried the best ones
+        progress.finished |= self.gives_up()
         self.model.stop_training |= progress.finished
         progress.variables = [variable.numpy() for variable in self._variables()]
         if self.checkpoint and self.is_chief and not progress.finished:
@@ -195,6 +199,10 @@ class Driver(keras.callbacks.Callback, abc.ABC):
 
     def on_train_end(self, logs: Any = None) -> None:
         self.conclude()
+
+    def _assign(self, values: Sequence[np.ndarray]) -> None:
+        for variable, value in zip(self._variables(), values, strict=True):
+            variable.assign(value)
 
     def _variables(self) -> list[keras.Variable]:
         return [*self.model.variables, *self.model.optimizer.variables]

@@ -167,7 +167,9 @@ def _calibrate(parser: StackParser, tried: Sequence[Fold]) -> SpanCounts:
 def _laid_out(data: Annotated) -> list[Span]:
     """All the calls, with positions that count through the traces."""
     trees = zip(data.trees, data.positions.firsts.tolist(), strict=True)
-    return [(name, first + start, first + end) for tree, first in trees for name, start, end in tree]
+    return [
+        (name, first + start, first + end) for tree, first in trees for name, start, end in tree
+    ]
 
 
 def _fit_arguments(spec: Spec, data: Annotated, quantiles: np.ndarray) -> CallArguments:

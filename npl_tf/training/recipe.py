@@ -1,10 +1,8 @@
 """One training run: the dataset and callbacks that it hands to `model.fit`."""
 
-import collections
 import dataclasses
-import hashlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,18 +25,16 @@ from npl_tf.traces.limits import MAX_LATTICE, Limits
 from npl_tf.traces.outcomes import Scores
 from npl_tf.traces.spec import Spec
 from npl_tf.training import stages
-from npl_tf.training.driver import Draw, Driver, clear
+from npl_tf.training.driver import Draw, Driver, clear, epoch_dataset
 from npl_tf.training.feed import Feed
+from npl_tf.training.fingerprint import fingerprint_of
+from npl_tf.training.parser_choice import ParserChoice
 from npl_tf.training.presets import DEFAULT, Preset
 from npl_tf.training.report import Report, Verdict
 from npl_tf.training.scripting import ScriptSearch
 from npl_tf.training.stages import STAGES, Epoch, Phase
 
 logger = logging.getLogger("npl_tf")
-
-# The attributes that a checkpoint's fingerprint covers. With others, no stored one would match.
-_HASHED = {"Spec": "fields operations programs", "Symbol": "name slots"}
-_HASHED["Field"] = "name categories low high shape"
 
 
 class Recipe(Driver):
@@ -50,8 +46,8 @@ class Recipe(Driver):
     Under tf.distribute, make the recipe and its model in the strategy's scope.
 
     `epochs` is the most that the run can take. Afterwards the model has the weights that
-    validated best, and a script if one explains every trace. `report` says how it does, and so
-    does the model's `assessment`.
+    validated best, and a script if one explains every trace, or else perhaps a `parser`. `report`
+    says how it does, and so does the model's `assessment`.
 
     Args:
         spec: The examples' vocabulary.
@@ -94,16 +90,18 @@ class Recipe(Driver):
         needed = Limits.of(self.train, depth=max_depth, transitions=max_transitions)
         self.limits, self.data_settings = needed.capped(), dict(data_settings or {})
         self.report: Report | None = None
-        self._has_script_trees = False
+        self._has_script_trees = self._gave_up = False
         encoder = preset.model.get("encoder", {})
         markers = find_markers(self._sample(self.train), spec, encoder.get("one_hot", False))
         self._encoder = {"markers": markers, **encoder}
-        fingerprint = self._fingerprint() if checkpoint else ""
+        settings, examples = (seed, preset, self.limits), (*self.train, *self.validation)
+        fingerprint = fingerprint_of(spec, settings, examples) if checkpoint else ""
         super().__init__(self._plan(needed), preset.steps_per_epoch, seed, checkpoint, fingerprint)
         trees = dict(zip(self.progress.chosen, self.progress.trees, strict=True))
         self.feed = Feed(spec, self.train, trees)
         self.watched = self._sample(self.validation or self.train)
         self.scripts = ScriptSearch(spec, self.train, self.validation) if script else None
+        self._parsers = ParserChoice(spec, examples)
         if self.scripts and trees:  # the stopped run may have found one from its parses
             self.scripts.retry(trees)
 
@@ -182,10 +180,11 @@ class Recipe(Driver):
             model.set_limits(self.limits)
         return model
 
-    def new_model(self, round_index: int) -> NPL:
+    def new_model(self, round_index: int, examples: Sequence[Example] = ()) -> NPL:
         self.seed_weights(round_index)
         options = {**self.preset.model, "encoder": self._encoder}
-        return NPL(self.spec, self.limits, style=style_of(self.train, self.spec), **options)
+        style = style_of(examples or self.train, self.spec)
+        return NPL(self.spec, self.limits, style=style, **options)
 
     def call_counts(self) -> CallCounts:
         """The call graph of the trees that training last learned from."""
@@ -284,16 +283,54 @@ class Recipe(Driver):
             logger.info("%d traces still fail; training goes on", len(self.progress.failing))
         return not goes_on
 
+    def gives_up(self) -> bool:
+        due = 0 <= self.steps_done - stages.FIRST_LOOK < self.steps_per_epoch
+        sees_all = self._detail or not any(self._encoder["markers"] or ())
+        if not (due and sees_all and self._may_need_parser) or self.preset.paper_schedule:
+            return False
+        conflict = bool(self.scripts and self.scripts.found.conflict)
+        self._gave_up = self._parsers.network_is_done(
+            self.model, self.progress.best_score, conflict
+        )
+        return self._gave_up
+
+    @property
+    def _may_need_parser(self) -> bool:
+        return bool(self.scripts) and self.may_be_noisy and not self.script
+
     def conclude(self) -> None:
         super().conclude()
         report = self.report if self.report and self.progress.finished else self._replay_all()
+        if self._may_need_parser:
+            trial = self._warmed_up if self.progress.finished else None
+            self.model.parser, parsing = self._parsers.choose(self.model, report, trial)
+            self.report = report = report.with_parsing(parsing)
         calls = [[*edge, count] for edge, count in self.call_counts().items()]
         self.model.script = self.script
         self.model.noisy = report.verdict == Verdict.APPROXIMATE and (
             report.conflict or _repeats(self.watched) < stages.RARE_REPEATS
         )
         self.model.assessment = report.assessment({**self.data_settings, "calls": calls})
-        self.model.warn_if_unreliable()
+        self.model.warn_if_unreliable(acting=report.verdict != Verdict.PARSES_ONLY)
+
+    def _warmed_up(self, examples: Sequence[Example]) -> NPL:
+        """A new network after the warm-up on these examples. It borrows the model's programs."""
+        model, stage, trial = self.model, STAGES[Phase.WARM_UP], self.new_model(0, examples)
+        kept = [variable.numpy() for variable in self._variables()]
+        calls = max(self.preset.warm_up_steps // model.steps_per_execution, 1)
+        steps, entropy = calls * model.steps_per_execution, self.entropy("trial", 0)
+        draw = Feed(self.spec, examples, {}).batches(stage, None, entropy, steps)
+        dataset = epoch_dataset(draw, split_batch_spec(self.spec), steps)
+        batches = iter(replicas.to_all(self.strategy, dataset))
+        model.set_weights(trial.get_weights())
+        clear(model.optimizer)
+        model.optimizer.learning_rate = self.preset.learning_rate * stage.learning_rate
+        for _ in range(calls):
+            model.train_function(batches)
+        trial.set_weights(model.get_weights())
+        trial.set_detail(self.progress.best_detail)
+        self._assign(kept)
+        return trial
 
     def _replay_all(self) -> Report:
         """Replays every trace with the best weights, which stay in the model."""
@@ -301,11 +338,12 @@ class Recipe(Driver):
         outcomes = replay_outcomes(self.model, self.train)
         self.progress.failing = [i for i, outcome in enumerate(outcomes) if not outcome.right]
         held_out = replay_outcomes(self.model, self.validation)
+        tried_all = self._gave_up or self.plan[self.progress.epoch - 1].round > 0
         self.report = Report.of(
             Scores.of(outcomes),
             Scores.of(held_out) if held_out else None,
             self.steps_done,
-            may_be_noisy=self.may_be_noisy and self.plan[self.progress.epoch - 1].round > 0,
+            may_be_noisy=self.may_be_noisy and tried_all,
         )
         if scripts := self.scripts:
             self.report = self.report.given(scripts.found, scripts.names(scripts.found.to_annotate))
@@ -316,25 +354,8 @@ class Recipe(Driver):
         sizes = np.array([len(examples[index]["observations"]) for index in order])
         return [examples[i] for i in order[within_budget(sizes, stages.VALIDATED_OPERATIONS)]]
 
-    def _fingerprint(self) -> str:
-        settings = _hashed(self.spec), self.seed, self.preset, self.limits
-        digest = hashlib.sha256(repr(settings).encode())
-        for example in (*self.train, *self.validation):
-            for key in ("observations", "actions", "program", "annotated"):
-                digest.update(np.asarray(example[key]).tobytes())
-        return digest.hexdigest()
-
 
 def _repeats(examples: list[Example]) -> float:
     """The share of observations that have come up before in their own trace."""
     rows = [example["observations"] for example in examples]
     return 1 - sum(len({row.tobytes() for row in own}) for own in rows) / sum(map(len, rows))
-
-
-def _hashed(value: Any) -> Any:
-    """A Spec, or a part of one, as named tuples of its `_HASHED` attributes."""
-    kind = type(value).__name__
-    if kind in _HASHED:
-        parts = {name: _hashed(getattr(value, name)) for name in _HASHED[kind].split()}
-        return collections.namedtuple(kind, parts)(**parts)
-    return tuple(map(_hashed, value)) if isinstance(value, tuple) else value

@@ -8,14 +8,66 @@ from typing import Any
 from npl_tf.scripts.induction import Induction
 from npl_tf.traces.assessment import Assessment
 from npl_tf.traces.outcomes import Scores
-from npl_tf.training.stages import APPROXIMATE, MEMORY_LEARNED
+from npl_tf.traces.spans import SpanCounts
+from npl_tf.training.stages import APPROXIMATE, GOOD_PARSING, MEMORY_LEARNED
 
 
 class Verdict(enum.StrEnum):
     LEARNED = "learned"  # a script explains every trace, or the network is exact on held-out ones
     UNCONFIRMED = "unconfirmed"  # the network is exact on its training traces alone
-    APPROXIMATE = "approximate"  # not even after a restart, but most operations are right
+    APPROXIMATE = "approximate"  # no exact fit was found, but most operations are right
+    PARSES_ONLY = "parses only"  # it cannot act, but finds calls better than a blind guess
     NOT_LEARNED = "not learned"
+
+
+@dataclasses.dataclass(frozen=True)
+class Parsing:
+    """How well the model finds the calls of annotated traces that were held out.
+
+    Attributes:
+        by: "stacks" for the stack parser, or "network" for the beam search.
+        span_f1: None if no trace with a call could be held out.
+        margin: Two standard errors.
+        baseline: The span F1 of a guess that does not read the operations.
+        calls: How many were held out.
+        flat_helped: Whether the parser uses the flat traces, which it does only if they help.
+    """
+
+    by: str
+    span_f1: float | None
+    margin: float
+    baseline: float
+    calls: int
+    flat_helped: bool
+
+    @classmethod
+    def of(cls, by: str, counts: SpanCounts, baseline: SpanCounts, flat_helped: bool) -> "Parsing":
+        calls = sum(annotated for _, _, annotated in counts.traces)
+        span_f1 = counts.f1 if calls else None
+        return cls(by, span_f1, counts.margin, baseline.f1 or 0.0, calls, flat_helped)
+
+    @property
+    def failed(self) -> bool:
+        """Whether it is neither good, nor a standard error better than the baseline."""
+        if self.span_f1 is None or self.span_f1 >= GOOD_PARSING:
+            return False
+        return self.span_f1 - self.margin / 2 <= self.baseline
+
+    @property
+    def warning(self) -> str | None:
+        if self.span_f1 is None:
+            return "the model's parses may be wrong: too little was annotated to hold any out"
+        if self.failed:
+            return f"the model parses no better than a blind guess ({self})"
+        return None
+
+    def __str__(self) -> str:
+        if self.span_f1 is None:
+            return "there can be no estimate of its span F1; annotate more traces"
+        return (
+            f"expect a span F1 of {self.span_f1:.3f} +/- {self.margin:.3f}, going by "
+            f"{self.calls:,} held-out calls; a blind guess gets {self.baseline:.3f}"
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +79,7 @@ class Report:
         no_script: Why the search for a script found none.
         conflict: Whether that is because two traces act differently on the same observations.
         to_annotate: The names of the traces whose calls would help most.
+        parsing: If it was judged apart from acting.
     """
 
     verdict: Verdict
@@ -37,6 +90,7 @@ class Report:
     no_script: str | None = None
     conflict: bool = False
     to_annotate: Sequence[str] = ()
+    parsing: Parsing | None = None
 
     @classmethod
     def of(
@@ -65,9 +119,16 @@ class Report:
         assert train is not None
         return Report(Verdict.LEARNED, train, validation, self.steps, self, to_annotate=to_annotate)
 
+    def with_parsing(self, parsing: Parsing | None) -> "Report":
+        only = self.verdict == Verdict.NOT_LEARNED and parsing and not parsing.failed
+        verdict = Verdict.PARSES_ONLY if only else self.verdict
+        return dataclasses.replace(self, verdict=verdict, parsing=parsing)
+
     @property
     def warning(self) -> str | None:
-        """What a user must know before relying on the model."""
+        """What a user must know before relying on the model to act."""
+        if self.verdict == Verdict.PARSES_ONLY:
+            return f"the model can parse, but did not learn to act ({self.train})"
         if self.verdict == Verdict.NOT_LEARNED:
             return f"the model did not learn its training data ({self.train})"
         if self.verdict == Verdict.APPROXIMATE:
@@ -93,7 +154,9 @@ class Report:
             confirm += f"calls, annotate {names}"
             return [confirm] * bool(names)
         lines = [f"no script: {self.no_script}"] * bool(self.no_script)
-        if self.conflict:
+        if self.verdict == Verdict.PARSES_ONLY:
+            lines.append("`npl parse --least-sure N` names the traces to annotate next")
+        elif self.conflict:
             lines.append("no training can mend that: record what decides, or drop the wrong trace")
         elif names:
             lines.append(f"annotate next: {names}")
@@ -104,6 +167,9 @@ class Report:
     def assessment(self, data: Mapping[str, Any]) -> Assessment:
         """What the model stores of this, and of its `data`."""
         scores = {split: dataclasses.asdict(self)[split] for split in ("train", "validation")}
+        parsing = None
+        if self.parsing:
+            parsing = {**dataclasses.asdict(self.parsing), "warning": self.parsing.warning}
         return Assessment(
             verdict=str(self.verdict),
             warning=self.warning,
@@ -112,11 +178,13 @@ class Report:
             data=data,
             no_script=self.no_script,
             network=self.network.assessment({}).get_config() if self.network else None,
+            parsing=parsing,
         )
 
     def __str__(self) -> str:
         lines = [f"{self.verdict} after {self.steps:,} steps", f"training: {self.train}"]
         lines += [f"validation: {self.validation}"] * bool(self.validation)
+        lines += [f"parsing: {self.parsing}"] * bool(self.parsing)
         if network := self.network:
             lines.append(f"a script acts; the network alone: {network.validation or network.train}")
         return "\n".join(lines + self.advice)

@@ -59,6 +59,16 @@ APPROXIMATE = 0.8  # the share of operations that a model of noisy demonstration
 # Sampling gets a run out of a circle, but only where demonstrations seldom repeat an observation.
 RARE_REPEATS = 0.25
 
+# Without a script, a run asks after so many steps whether more would be of any use.
+FIRST_LOOK = 300
+HOPELESS, HOPELESS_IF_NOISY = 0.25, 0.55  # shares of right operations, below which they are not
+MEMORISED = 0.5  # a network that replays more of its annotated traces may only lack data
+SMALL_GAP = 0.05  # between its shares of right operations on those and on held-out traces
+GUESSWORK = 0.5  # a span F1 below which parsed trees are not worth learning from
+MOSTLY_EXACT = 0.9  # a network that replays this share of held-out traces also does the parsing
+NEARLY_ALL = 0.98  # of the annotated calls
+GOOD_PARSING = 0.9  # a span F1 that is of use even if a blind guess does as well
+
 # The memory models.
 MEMORY_STEPS_PER_EPOCH, MEMORY_LEAST_EPOCHS = 100, 10
 MEMORY_VALIDATION_COUNT = 256
