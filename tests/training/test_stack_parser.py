@@ -6,10 +6,10 @@ import logging
 
 import numpy as np
 import pytest
+from helpers import npl
 from noisy_logs import noisy_traces
 
 import npl_tf
-from npl_tf.cli import main
 from npl_tf.traces.preparation import prepare
 from npl_tf.traces.spans import SpanCounts, spans_of
 from npl_tf.traces.trace import OP, PUSH, RETURN, Trace, call, op
@@ -25,7 +25,7 @@ UNSEEN = noisy_traces(300, seed=1)
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("noisy")
     npl_tf.write_traces(folder / "log.jsonl", noisy_traces(100, 60))
-    assert main(["train", str(folder / "log.jsonl"), "--out", str(folder / "run")]) == 0
+    assert npl("train", folder / "log.jsonl", "--out", folder / "run").status == 0
     return folder / "run"
 
 
@@ -87,7 +87,9 @@ def test_unknowns_are_parsed_and_marked(model, engine):
         "unknown operation 'reboot'",
         "unknown argument 'tape' of operation 'read'",
     ]
-    assert cut_off.extras["open_tree"][-1] == {"op": "reboot"} or engine
+    assert [step["op"] for step in cut_off.extras["open_tree"] if "op" in step] == [
+        one.name for one in operations
+    ]
 
 
 def test_an_unknown_category_counts_as_absent():
@@ -102,17 +104,16 @@ def test_an_unknown_category_counts_as_absent():
     assert unknown == ["unknown category 'attic' in field 'room'"]
 
 
-def test_the_commands(run, tmp_path, capsys):
+def test_the_commands(run, tmp_path):
     clear = Trace([op("write"), op("flush")] * 30 + [RETURN], [{}] * 61, extras={"id": "long"})
     odd = Trace([op("close"), op("reboot"), RETURN], [{}] * 3, extras={"id": "odd"})
     npl_tf.write_traces(path := tmp_path / "new.jsonl", [clear, UNSEEN[0], odd])
-    assert main(["parse", str(run), str(path), "--least-sure", "5"]) == 0
-    out, err = capsys.readouterr()
+    status, out, err = npl("parse", run, path, "--least-sure", 5)
+    assert status == 0
     assert [line.split("'")[-2] for line in out.splitlines()] == ["odd", "long"]
     assert "1 traces use something new" in err
     npl_tf.write_traces(path, UNSEEN[:20])
-    assert main(["eval", str(run), str(path), "--json"]) == 0
-    scores = json.loads(capsys.readouterr().out)
+    scores = json.loads(npl("eval", run, path, "--json")[1])
     assert scores["span_f1"] > 0.8
     assert set(scores["programs"]) == {"BLOCK", "FETCH", "NOTE"}
 
