@@ -35,6 +35,7 @@ setup(
     ],
     extras_require={
         "babyai": ["minigrid>=3.4"],
+        "benchmark": ["python-crfsuite>=0.9"],
         "gpu": ["tensorflow[and-cuda]"],
         "test": [
             "hypothesis>=6.100",

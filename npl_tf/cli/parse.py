@@ -3,7 +3,6 @@
 import argparse
 import collections
 import heapq
-import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -35,6 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
+    from npl_tf.traces.spans import doubt
+
     model, _ = common.open_model(options.model)
     source = logs.read(options.files, options, model)
     doubts: list[tuple[float, str]] = []
@@ -49,8 +50,8 @@ def main(options: argparse.Namespace) -> None:
                 common.say(f"failed: {trace.extras['error']}")
             unknown.update(trace.extras.get("unknown", ()))
             marked += "unknown" in trace.extras
-            if options.least_sure and (doubt := _doubt(trace)) is not None:
-                doubts.append((doubt, trace.name))
+            if options.least_sure and (errors := doubt(trace)) is not None:
+                doubts.append((errors, trace.name))
             yield trace
 
     if options.out or not options.least_sure:
@@ -61,15 +62,5 @@ def main(options: argparse.Namespace) -> None:
         common.say(f"{marked:,} traces use something new to the model; they are parsed and marked")
     for what, count in unknown.most_common(_MOST_NAMED):
         common.say(f"  {what}, in {count:,}")
-    for doubt, name in heapq.nlargest(options.least_sure or 0, doubts, lambda pair: pair[0]):
-        print(f"{doubt:.6f}\t{printable(name)}")
-
-
-def _doubt(trace: "Trace") -> float | None:
-    """The errors to expect for each operation that one would annotate. None for a user's tree."""
-    if "error" in trace.extras:
-        return math.inf
-    if "expected_errors" not in trace.extras and trace.extras["confidence"] == 1:
-        return None
-    errors = trace.extras.get("expected_errors", 1 - trace.extras["confidence"])
-    return (errors + len(trace.extras.get("unknown", ()))) / (len(trace.operations) + 1)
+    for errors, name in heapq.nlargest(options.least_sure or 0, doubts, lambda pair: pair[0]):
+        print(f"{errors:.6f}\t{printable(name)}")

@@ -90,8 +90,9 @@ def traits(graph: StackGraph) -> np.ndarray:
 
 
 def blend(weights: Sequence[float] | np.ndarray, scores: Sequence[Scores]) -> Scores:
-    parts: Any = zip(*scores, strict=True)
-    return Scores(*(sum(float(w) * x for w, x in zip(weights, p, strict=True)) for p in parts))
+    pairs = [(float(weight), one) for weight, one in zip(weights, scores, strict=True)]
+    totals: Any = (sum(weight * one[part] for weight, one in pairs) for part in (0, 1))
+    return Scores(*totals)
 
 
 @dataclasses.dataclass
@@ -118,7 +119,8 @@ class StackParser:
         sizes = np.cumsum([len(example["observations"]) for example in examples])
         chunks = sizes * self.lattice.width // _SCORES_PER_CHUNK
         for chunk in np.unique(chunks):
-            positions = Positions(spec, [examples[i] for i in np.flatnonzero(chunks == chunk)])
+            members = np.flatnonzero(chunks == chunk).tolist()
+            positions = Positions(spec, [examples[index] for index in members])
             scores = [expert.scores(self.lattice.graph, positions) for expert in self.experts]
             yield from self.decide(positions, *self.possible_calls(positions, scores))
 

@@ -101,7 +101,7 @@ class Ngrams:
             [np.maximum(table[rows[seen.positions], seen.events] - 1, 0) for table in tables]
             for rows, *tables in self._levels(graph, positions)
         ]
-        chances = _base(graph, *others[0], events=seen.events)
+        chances = _base(graph, others[0][0], others[0][1], seen.events)
         for strength, (counts, totals) in zip(self.strengths, others[1:], strict=True):
             tried = (counts + _STRENGTHS[:, None] * chances) / (totals + _STRENGTHS[:, None])
             fits = np.array([np.bincount(kinds[seen.events], row, 3) for row in np.log(tried)])

@@ -5,12 +5,13 @@ In `a [P b c] d`, the call of P has the span `(P, 1, 3)`. A call without operati
 
 import collections
 import dataclasses
+import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from npl_tf.traces.trace import OP, POP, PUSH
+from npl_tf.traces.trace import OP, POP, PUSH, Trace
 
 T = TypeVar("T")
 Span = tuple[Any, int, int]  # the program, its first operation, and the one after its last
@@ -99,3 +100,17 @@ def with_calls(
             ends.append(end)
         done = start
     return actions
+
+
+def doubt(trace: Trace) -> float | None:
+    """Of a trace from `annotate`: the errors to expect for each step that one would annotate.
+
+    Each unknown name counts as an error. None if the trace has kept a person's tree.
+    """
+    extras = trace.extras
+    if "error" in extras:
+        return math.inf
+    if "expected_errors" not in extras and extras["confidence"] == 1:
+        return None
+    errors = extras.get("expected_errors", 1 - extras["confidence"])
+    return (errors + len(extras.get("unknown", ()))) / (len(trace.operations) + 1)

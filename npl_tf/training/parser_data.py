@@ -47,7 +47,8 @@ def annotated_sample(examples: Sequence[Example]) -> list[Example]:
     """The annotated examples in a fixed random order. If they are few or long, in pieces."""
     annotated = [example for example in examples if example["annotated"]]
     total = sum(len(example["observations"]) for example in annotated)
-    few, pieces = len(annotated) < FOLDS - 1, []
+    few = len(annotated) < FOLDS - 1
+    pieces: list[Example] = []
     for example in annotated:
         whole = not few and len(example["observations"]) <= _LONG
         pieces += [example] if whole else _pieces(example, min(total // (2 * FOLDS), _PIECE))

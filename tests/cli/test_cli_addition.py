@@ -119,7 +119,10 @@ def test_eval_replays_a_file_and_shows_where_it_diverges(addition_run, engine, t
     file = write_lines(tmp_path / "traces.jsonl", *records)
     result = npl("eval", addition_run[0], file, "--json", "--engine", engine)
     assert result.status == 0
-    assert result.json == {
+    scores = result.json
+    assert 0 < scores.pop("span_f1") < 1
+    assert scores.pop("programs")["ADD1"]["precision"] == 1
+    assert scores == {
         "count": 4,
         "exact": 0.5,
         "tree": 0.25,

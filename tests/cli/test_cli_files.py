@@ -50,7 +50,9 @@ def test_parse_gives_back_the_experts_trees_and_everything_else_unchanged(expres
         zip(read_lines(target.read_text()), expected, strict=True)
     ):
         assert 0.9 < record.pop("confidence") <= 1
-        assert record == {**expert, "meta": {"n": [i]}}
+        assert min(record.pop("call_confidence")) > 0.9
+        assert record.pop("expected_errors") < 0.1
+        assert record == {**expert, "meta": {"n": [i]}, "version": 2}
     assert len(npl_tf.prepare(npl_tf.read_traces(target)).train) == 3
     assert_error(npl("parse", expression_run[0], source, "--out", source), "replace the input")
 
@@ -67,9 +69,11 @@ def test_parse_drops_no_trace_and_ranks_the_doubtful(expression_run, tmp_path):
     assert result.status == 0
     assert records[1]["steps"] == cut["steps"]
     assert {"call": "PRINT"} in records[1]["open_tree"]
-    assert records[2]["steps"] == unknown["steps"]
-    assert "step 2: unknown operation 'JUMP'" in records[2]["error"]
-    assert records[2]["error"] in result.err
+    assert [s["op"] for s in records[2]["steps"] if "op" in s] == [
+        step["op"] for step in unknown["steps"][:-1]
+    ]
+    assert records[2]["unknown"] == ["unknown operation 'JUMP'"]
+    assert "unknown operation 'JUMP', in 1" in result.err
     assert records[4] == {**mine, "confidence": 1.0}
     assert npl_tf.prepare(npl_tf.read_traces(write_lines(tmp_path / "again.jsonl", *records)))
     first, second = npl("parse", expression_run[0], file, "--least-sure", 2).out.splitlines()

@@ -62,7 +62,7 @@ def test_confidence_is_the_share_of_calls_that_are_right(model):
         right += [span in spans_of(trace.actions) for span in spans_of(parsed.actions)]
     chances, right = np.array(chances), np.array(right)
     assert right[chances >= 0.9].mean() >= 0.9
-    assert right[chances < 0.8].mean() == pytest.approx(chances[chances < 0.8].mean(), abs=0.15)
+    assert right[chances < 0.9].mean() == pytest.approx(chances[chances < 0.9].mean(), abs=0.1)
 
 
 def test_calls_get_their_arguments(model):
