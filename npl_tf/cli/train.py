@@ -139,7 +139,7 @@ def _describe(recipe: "Recipe", inferred: bool) -> None:
 
     for line in str(recipe.spec).splitlines() if inferred else ():
         common.say(line)
-    annotated = sum(bool(example["annotated"]) for example in recipe.train)
+    annotated = 0 if recipe.proposed else sum(bool(e["annotated"]) for e in recipe.train)
     common.say(
         f"training on {annotated:,} annotated and {len(recipe.train) - annotated:,} flat traces, "
         f"validating on {len(recipe.validation):,}"

@@ -55,7 +55,10 @@ def propose(traces: Iterable[Trace], spec: Spec | None = None) -> Proposal:
     if found.script:
         trees = [found.trees[index] for index in range(len(traces))]
     else:
-        trees = list(map(build_tree, traces, find_segments(traces, _names(spec))))
+        # Segments are a poor guess beside the calls that a person has marked.
+        guess = not any(trace.marks for trace in marked)
+        segments = find_segments(traces, _names(spec)) if guess else [[]] * len(traces)
+        trees = list(map(build_tree, traces, segments))
         found = dataclasses.replace(found, to_annotate=(), open_to_parses=False)
     if any(trace.marks for trace in marked):
         return _keeping_marks(Proposal(trees, found), marked, spec)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npl_tf.errors import InputError
+from npl_tf.traces.authorship import without_model_labels
 from npl_tf.traces.codec import Codec
 from npl_tf.traces.examples import Example
 from npl_tf.traces.files import TraceFile
@@ -16,8 +16,6 @@ from npl_tf.traces.trace import Observation, Trace
 
 _MAX_HELD_OUT = 256
 _MAX_SHARED = 2**16
-_HOW = 'show the calls of at least one, or mark one that makes none with "annotated": true'
-_HOW_TO_LABEL = "label the calls of at least one case in a column, and name it with --call"
 
 
 class Data(NamedTuple):
@@ -33,18 +31,15 @@ def prepare(
 ) -> Data:
     """Infers the Spec and holds out an eighth of the flat traces, up to 256, for validation.
 
-    Each example keeps its `Trace` under the key "trace".
+    Each example keeps its `Trace` under the key "trace". A tree that a model labelled is dropped,
+    to be parsed again.
     """
     source = str(traces) if isinstance(traces, TraceFile) else ""
-    is_log = isinstance(traces, TraceFile) and bool(traces.logs)
-    traces = list(_sharing_observations(traces) if source else traces)
+    traces = list(map(without_model_labels, _sharing_observations(traces) if source else traces))
     spec = infer_spec(traces, kinds=kinds, source=source)
     codec = Codec(spec)
     examples = [{**codec.encode(trace), "trace": trace} for trace in traces]
     flat = [index for index, example in enumerate(examples) if not example["annotated"]]
-    if len(flat) == len(examples):
-        where = f"{source}: " if source else ""
-        raise InputError(f"{where}no trace is annotated; {_HOW_TO_LABEL if is_log else _HOW}")
     count = min(len(flat) // 8, _MAX_HELD_OUT)
     held_out = set(np.random.default_rng(seed).permutation(flat)[:count].tolist())
     # A trace that alone shows some operation or category is needed for training.

@@ -28,7 +28,9 @@ from npl_tf.training import stages
 from npl_tf.training.driver import Draw, Driver, clear, epoch_dataset
 from npl_tf.training.feed import Feed
 from npl_tf.training.fingerprint import fingerprint_of
+from npl_tf.training.labels import Proposed
 from npl_tf.training.parser_choice import ParserChoice
+from npl_tf.training.parser_fit import fit_parser
 from npl_tf.training.presets import DEFAULT, Preset
 from npl_tf.training.report import Report, Verdict
 from npl_tf.training.scripting import ScriptSearch
@@ -51,7 +53,8 @@ class Recipe(Driver):
 
     Args:
         spec: The examples' vocabulary.
-        train: Unbatched examples, as a dataset or a list. At least one is annotated.
+        train: Unbatched examples, as a dataset or a list. If none is annotated, the run proposes
+            programs, and its own `spec` has those.
         validation: The same, for choosing the weights to keep. Without it, `train` does that.
         seed: Fixes the weights, the batches and the noise. It seeds Keras's global generators.
         preset: Sizes and schedule.
@@ -77,14 +80,19 @@ class Recipe(Driver):
         script: bool = True,
         data_settings: Mapping[str, Any] | None = None,
     ) -> None:
-        self.spec, self.seed, self.preset, self.may_be_noisy = spec, seed, preset, may_be_noisy
+        self.seed, self.preset, self.may_be_noisy = seed, preset, may_be_noisy
         self.train, self.validation = as_examples(train), as_examples(validation)
-        if not any(example["annotated"] for example in self.train):
-            raise InputError("no training trace is annotated; at least one must show its calls")
         for example in (*self.train, *self.validation):
             widths = example["observations"].shape[1], example["actions"].shape[1]
             if widths != (spec.observation_size, spec.action_size):
                 raise InputError("the examples are not of this Spec: their widths differ from its")
+        self.proposed = None
+        if not any(example["annotated"] for example in self.train):
+            if not (script and self.train):
+                raise InputError("no training trace is annotated; the network alone needs one")
+            self.proposed = Proposed.of(spec, self.train, self.validation)
+            spec, self.train, self.validation = self.proposed[:3]
+        self.spec = spec
         if max(max_depth or 0, max_transitions or 0) > MAX_LATTICE:
             raise InputError(f"a lattice may have depth and transitions up to {MAX_LATTICE}")
         needed = Limits.of(self.train, depth=max_depth, transitions=max_transitions)
@@ -100,7 +108,8 @@ class Recipe(Driver):
         trees = dict(zip(self.progress.chosen, self.progress.trees, strict=True))
         self.feed = Feed(spec, self.train, trees)
         self.watched = self._sample(self.validation or self.train)
-        self.scripts = ScriptSearch(spec, self.train, self.validation) if script else None
+        found = self.proposed.induction if self.proposed else None
+        self.scripts = ScriptSearch(spec, self.train, self.validation, found) if script else None
         self._parsers = ParserChoice(spec, examples)
         if self.scripts and trees:  # the stopped run may have found one from its parses
             self.scripts.retry(trees)
@@ -189,7 +198,7 @@ class Recipe(Driver):
     def call_counts(self) -> CallCounts:
         """The call graph of the trees that training last learned from."""
         decode, programs = Codec(self.spec).decode_actions, self.spec.programs
-        trees = self.feed.trees
+        trees = self.proposed.trees if self.proposed else self.feed.trees
         return count_calls((programs[t["program"]].name, decode(t["actions"])) for t in trees)
 
     def on_train_begin(self, logs: Any = None) -> None:
@@ -301,7 +310,11 @@ class Recipe(Driver):
     def conclude(self) -> None:
         super().conclude()
         report = self.report if self.report and self.progress.finished else self._replay_all()
-        if self._may_need_parser:
+        if self.proposed:
+            fit = None if self.script else fit_parser(self.spec, self.proposed.trees)
+            self.model.parser = fit.parser if fit else None
+            self.report = report = report.of_proposal(has_calls=len(self.spec.programs) > 1)
+        elif self._may_need_parser:
             trial = self._warmed_up if self.progress.finished else None
             self.model.parser, parsing = self._parsers.choose(self.model, report, trial)
             self.report = report = report.with_parsing(parsing)

@@ -25,7 +25,8 @@ class Parsing:
     """How well the model finds the calls of annotated traces that were held out.
 
     Attributes:
-        by: "stacks" for the stack parser, or "network" for the beam search.
+        by: "stacks" for the stack parser, "network" for the beam search, or "proposal" if no
+            trace was annotated.
         span_f1: None if no trace with a call could be held out.
         margin: Two standard errors.
         baseline: The span F1 of a guess that does not read the operations.
@@ -55,6 +56,8 @@ class Parsing:
 
     @property
     def warning(self) -> str | None:
+        if self == PROPOSAL:
+            return "the model's calls are proposals: no trace was annotated"
         if self.span_f1 is None:
             return "the model's parses may be wrong: too little was annotated to hold any out"
         if self.failed:
@@ -62,12 +65,17 @@ class Parsing:
         return None
 
     def __str__(self) -> str:
+        if self == PROPOSAL:
+            return "the calls are proposals, so there can be no estimate of their span F1"
         if self.span_f1 is None:
             return "there can be no estimate of its span F1; annotate more traces"
         return (
             f"expect a span F1 of {self.span_f1:.3f} +/- {self.margin:.3f}, going by "
             f"{self.calls:,} held-out calls; a blind guess gets {self.baseline:.3f}"
         )
+
+
+PROPOSAL = Parsing("proposal", None, 0.0, 0.0, 0, False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,6 +132,15 @@ class Report:
         verdict = Verdict.PARSES_ONLY if only else self.verdict
         return dataclasses.replace(self, verdict=verdict, parsing=parsing)
 
+    def of_proposal(self, has_calls: bool) -> "Report":
+        """This report, for a run that had no annotated trace."""
+        report = dataclasses.replace(self, train=dataclasses.replace(self.train, tree=None))
+        if self.verdict == Verdict.LEARNED and not self.network:
+            # A network without calls can imitate recursion, but only as deep as it has seen.
+            report = dataclasses.replace(report, verdict=Verdict.UNCONFIRMED)
+        verdict = report.with_parsing(PROPOSAL if has_calls else None).verdict
+        return dataclasses.replace(report, verdict=verdict, parsing=PROPOSAL)
+
     @property
     def warning(self) -> str | None:
         """What a user must know before relying on the model to act."""
@@ -149,11 +166,13 @@ class Report:
     def advice(self) -> list[str]:
         """The cause of what is amiss, where the data shows it, and what to do next."""
         names = "; ".join(self.to_annotate)
+        lines = [f"no script: {self.no_script}"] * bool(self.no_script)
+        if self.parsing == PROPOSAL:
+            return [*lines, "`npl outline` shows the calls; correct those that `npl suggest` names"]
         if self.network:
             confirm = "no annotated trace shows some of the script's branches; to confirm their "
             confirm += f"calls, annotate {names}"
             return [confirm] * bool(names)
-        lines = [f"no script: {self.no_script}"] * bool(self.no_script)
         if self.verdict == Verdict.PARSES_ONLY:
             lines.append("`npl parse --least-sure N` names the traces to annotate next")
         elif self.conflict:

@@ -121,7 +121,6 @@ def test_bad_files_and_options_stop_before_any_training(tmp_path):
     assert_error(npl("train", file, *out, "--kind", "symbol=quantity"), "line 1", "step 1")
     assert_error(npl("train", file, *out, "--kind", "symbl=category"), "'symbl'")
     assert_error(npl("train", tmp_path / "missing.jsonl", *out), "neither a file nor a task")
-    assert_error(npl("train", "addition", *out, "--annotated", 0), "must show its calls")
     assert_error(npl("train", "addition", *out, "--annotated", 161), "161 of 160")
     assert_error(npl("train", "addition", *out, "--seed", "x"), "--seed")
     assert not (tmp_path / "run").exists()

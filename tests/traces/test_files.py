@@ -180,7 +180,6 @@ def test_errors_name_the_file_line_step_and_cause(record, message, tmp_path):
     ("name", "content", "message"),
     [
         ("f.jsonl", b"\n\n", "f.jsonl: the file is empty"),
-        ("f.jsonl", dump(CLEAN[1:]).encode(), "f.jsonl: no trace is annotated"),
         ("f.jsonl", TEXT.encode()[:-9], "line 2: not JSON at column"),
         ("f.jsonl", TEXT.encode("utf-16"), "line 1: not UTF-8"),
         ("f.jsonl", b"[" * 100_000, "line 1: nested too deeply"),
@@ -191,7 +190,7 @@ def test_errors_name_the_file_line_step_and_cause(record, message, tmp_path):
         ("f.jsonl", TEXT.replace('"op"', '"op": "A", "op"').encode(), "line 1: duplicate key 'op'"),
         ("f.jsonl", TEXT.replace('"a": 4', '"a": 4, "a": 5').encode(), "duplicate key 'a'"),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_unreadable_files(name, content, message, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MAX_LINE_BYTES", 200_000)
