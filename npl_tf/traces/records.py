@@ -11,7 +11,7 @@ from npl_tf.traces import authorship
 from npl_tf.traces.authorship import PARSE_KEYS
 from npl_tf.traces.cells import dotted
 from npl_tf.traces.limits import MAX_DEPTH
-from npl_tf.traces.marks import nested
+from npl_tf.traces.marks import keeps_marks, nested
 from npl_tf.traces.trace import (
     MAIN,
     OP,
@@ -106,16 +106,21 @@ def from_record(record: Any, source: str = "") -> Trace:
             trace = authorship.without_parse_keys(trace)  # they describe the tree before its edit
     if "call_confidence" in trace.extras:
         _check_call_confidence(trace)
-    if record.get("marks") is not None and not authorship.is_person_labelled(trace):
+    if record.get("marks") is not None:
         try:
-            trace.marks = nested(_read_marks(record["marks"]), len(trace.operations))
+            marks = nested(_read_marks(record["marks"]), len(trace.operations))
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
+        if not authorship.is_person_labelled(trace):
+            trace.marks = marks
+        elif authorship.KEY not in extras and not keeps_marks(actions, marks):
+            # Only a correction of a model's tree may overrule the marks that it was parsed with.
+            raise InputError(f'{where}: the steps lack a call that "marks" has; delete either')
     return trace
 
 
 def _read_marks(marks: Any) -> Iterator[Mark]:
-    for mark in marks if type(marks) is list else [None]:
+    for mark in marks if type(marks) is list else [{}]:
         is_whole = type(mark) is dict and mark.keys() - {"args"} == {"call", "start", "end"}
         if not is_whole or type(mark["start"]) is not int or type(mark["end"]) is not int:
             raise InputError(

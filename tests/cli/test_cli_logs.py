@@ -77,8 +77,8 @@ def test_a_bare_model_labels_a_new_log_with_no_option(tmp_path, monkeypatch):
     saved(tmp_path, "\n".join(map(",".join, rows)), "new.csv")
     assert npl("parse", "model.keras", "new.csv", "--out", "labelled.csv").status == 0
     written = list(csv.reader(Path("labelled.csv").read_text().splitlines()))
-    assert [row[:-2] for row in written] == rows
-    assert written[0][-2:] == ["call_1", "call_1_confidence"]
+    assert [row[:-3] for row in written] == rows
+    assert written[0][-3:] == ["call_1", "call_1_confidence", "call_labelled_by"]
     trees = outlines("labelled.csv", case="order")
     assert trees["A4"] == "FETCH[ walk pick ] FETCH[ walk pick ] SHIP[ pack send ]"
     assert npl("eval", "model.keras", "labelled.csv", "--json").json["tree"] == 1

@@ -51,6 +51,12 @@ def test_bad_marks_are_refused(marks, message):
         from_record(record(TREE.flat(), marks=marks), "f, line 2")
 
 
+def test_marks_beside_a_persons_tree_are_not_dropped_in_silence():
+    assert from_record(record(TREE, marks=[{"call": "Q", "start": 1, "end": 3}])) == TREE
+    with pytest.raises(InputError, match='the steps lack a call that "marks" has'):
+        from_record(record(TREE, marks=[{"call": "Q", "start": 0, "end": 1}]))
+
+
 def test_a_models_tree_becomes_a_persons_once_it_is_edited_or_claimed():
     extras = {"id": 1, "confidence": 1.0, "call_confidence": [1.0, 1.0]}
     parsed = authorship.signed(dataclasses.replace(TREE, extras=extras, marks=[Mark(Q, 1, 3)]))

@@ -99,20 +99,18 @@ class Columns:
             if found[key] == "":
                 continue
             names = [found[key]] * bool(found[key]) + list(standard) * (key not in given)
-            name = next(filter(None, (_find(name, header) for name in names)), None)
+            name = next(filter(None, (find_column(name, header) for name in names)), None)
             is_optional = key == "lifecycle" and key not in given
             if not name and found[key] and not is_optional:
                 raise _missing(found[key], f"--{key}", header)
             found[key] = name
         if not found["op"]:
             raise InputError(f"name the column of operations with --op; {_listing(header)}")
-        if "calls" not in given and not any(_find(name, header) for name in found["calls"]):
-            numbered = (_find(f"call_{depth}", header) for depth in itertools.count(1))
-            found["calls"] = list(itertools.takewhile(bool, numbered))
-            found["instances"] = self.instances
+        if "calls" not in given and (calls := _labels(found["calls"], header)) is not None:
+            found["calls"], found["instances"] = calls, self.instances
         for key, option in LISTS.items():
             names = [name for name in found[key] if name]
-            found[key] = [_find(name, header) for name in names]
+            found[key] = [find_column(name, header) for name in names]
             if None in found[key]:
                 raise _missing(names[found[key].index(None)], option, header)
         if len(found["instances"]) > len(found["calls"]):
@@ -145,7 +143,22 @@ class Columns:
         return "; ".join(parts)
 
 
-def _find(name: str, header: Sequence[str]) -> str | None:
+def _labels(remembered: Sequence[str], header: Sequence[str]) -> list[str] | None:
+    """`call_1`, `call_2` and so on, or None if the remembered columns are to be read.
+
+    Labelled output adds `call_1`, then `call2_1` and so on, each with all that a person had given
+    until then. So the newest of them outranks any other labels.
+    """
+    matches = (re.fullmatch(r"call(\d{0,6})labelledby", _spelling(name)) for name in header)
+    sets = [m[1] for m in matches if m and find_column(f"call{m[1]}_1", header)]
+    if not sets and any(find_column(name, header) for name in remembered):
+        return None
+    newest = max(sets, key=lambda number: int(number or 1), default="")
+    numbered = (find_column(f"call{newest}_{depth}", header) for depth in itertools.count(1))
+    return [name for name in itertools.takewhile(bool, numbered) if name]
+
+
+def find_column(name: str, header: Sequence[str]) -> str | None:
     """The column of that very name, or else the one that differs in case and spacing alone."""
     matches = [one for one in header if one == name]
     matches = matches or [one for one in header if _spelling(one) == _spelling(name) != ""]

@@ -7,7 +7,8 @@
     grab    I-FETCH
     grab    B-FETCH            a second FETCH
 
-Without the B- and I-, a call lasts until its name or its instance changes.
+Without the B- and I-, a call lasts until its name or its instance changes. A case with a `?`
+among its labels is partly annotated: its calls are marks.
 """
 
 import contextlib
@@ -17,6 +18,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from npl_tf.errors import InputError
@@ -26,11 +28,11 @@ from npl_tf.traces.tables.lifecycle import Step, either
 from npl_tf.traces.tables.table import Table, map_distinct, rows_where
 from npl_tf.traces.trace import OP, POP, PUSH, RETURN, Action, Value, call, plain_number
 
-OUTSIDE = "O"
+OUTSIDE, OPEN = "O", "?"
 
 
 class _Label(NamedTuple):
-    tag: str  # "B", "I", "O", or "" for a plain name
+    tag: str  # "B", "I", "O", "?", or "" for a plain name
     call: Action
 
 
@@ -49,7 +51,7 @@ class Labels:
     def _read(self, depth: int, column: str) -> list[_Label | None]:
         cells = self._table.text(column)
         is_tagged = pc.match_substring_regex(cells, r"(?s)^[BI]-.")
-        is_empty = pc.or_(pc.equal(cells, ""), pc.equal(cells, OUTSIDE))
+        is_empty = pc.is_in(cells, pa.array(["", OUTSIDE, OPEN]))
         for row in rows_where(pc.invert(pc.or_(is_tagged, is_empty))):
             if pc.any(is_tagged).as_py():
                 raise self._table.error(
@@ -80,7 +82,7 @@ class Labels:
             is_labelled = is_labelled or any(labels)
             before, depth = running.copy(), 0
             for level, label in enumerate(labels):
-                if label is None or label.tag == OUTSIDE:
+                if label is None or label.tag in (OUTSIDE, OPEN):
                     continue
                 instances = self._instances[level]
                 key = (label.call.name, (instances[row] or instances[last]) if instances else "")
@@ -102,6 +104,10 @@ class Labels:
             del running[depth:]
         return actions + [RETURN] * len(running) if is_labelled else None
 
+    def is_partial(self, steps: Sequence[Step]) -> bool:
+        rows = (self._labels[row] for _, *rows in steps for row in rows)
+        return any(label and label.tag == OPEN for labels in rows for label in labels)
+
     def _require_same(self, row: int, last: int) -> None:
         """An operation's start and its completion may both have labels."""
         for one, other in zip(self._labels[row], self._labels[last], strict=True):
@@ -115,8 +121,8 @@ class Labels:
 
 
 def _read_label(cell: str) -> _Label | None:
-    if cell in ("", OUTSIDE):
-        return _Label(OUTSIDE, call("")) if cell else None
+    if cell in ("", OUTSIDE, OPEN):
+        return _Label(cell, call("")) if cell else None
     if len(cell) > 2 and cell.startswith(("B-", "I-")):
         return _Label(cell[0], _read_call(cell[2:].lstrip()))
     return _Label("", call(cell))

@@ -15,6 +15,8 @@ import pyarrow.compute as pc
 from npl_tf.errors import InputError
 from npl_tf.files.lines import ending
 from npl_tf.traces.formats import PARQUET, XES, require_writable
+from npl_tf.traces.marks import calls_of
+from npl_tf.traces.tables.authors import Authors
 from npl_tf.traces.tables.columns import Columns
 from npl_tf.traces.tables.delimited import read_delimited
 from npl_tf.traces.tables.labels import Labels
@@ -75,6 +77,7 @@ class Log:
         # A field keeps the name that it was asked for by, however this log spells its column.
         self._fields = fields = [name for name in given.over(remembered).obs if name]
         self._labels = Labels(table, columns) if columns.calls else None
+        self._authors = Authors(table, columns.calls[0] if columns.calls else "")
         self.settings = dataclasses.replace(self.columns, obs=fields).settings()
         counts = f"{len(rows):,} events in {len(self._ids):,} case(s){_below(table)}"
         _logger.info("%s: %s; %s", table.name, counts, self.columns)
@@ -142,7 +145,11 @@ class Log:
             keys = range(len(steps)) if len(steps) == len(operations) else places(actions)
             times = self._times[[row for _, row, _ in steps]]
             trace.step_extras = {key: {"time": t} for key, t in zip(keys, times, strict=True)}
-        return trace
+        if tree is None or not self._labels:
+            return trace
+        if self._labels.is_partial(operations):
+            return dataclasses.replace(trace.flat(), marks=calls_of(tree))
+        return self._authors.credited(trace, operations)
 
     def _action(self, step: Step) -> Action:
         kind, first, last = step

@@ -147,12 +147,19 @@ def test_a_labelled_log_keeps_every_row_and_cell_and_no_formula(tmp_path):
     with target.open(encoding="cp1252", newline="") as stream:
         assert list(csv.reader(stream, delimiter=";")) == [
             ["Orders"],
-            [*rows[1][:4], "'=note", "call_1", "call_1_confidence", "call_note"],
-            ["007", "'=b", "3", "", "-1,5", "O", "", ""],
-            [""] * 8,
-            ["007", " a", "1", "start", "'@SUM(1)", "B-T", "0,975", ""],
-            [*rows[5], "I-T", "0,975", ""],
-            ["NA", "c", "1", "", "'+1+1", "", "", "unknown"],
+            [
+                *rows[1][:4],
+                "'=note",
+                "call_1",
+                "call_1_confidence",
+                "call_labelled_by",
+                "call_note",
+            ],
+            ["007", "'=b", "3", "", "-1,5", "O", "", "person", ""],
+            [""] * 9,
+            ["007", " a", "1", "start", "'@SUM(1)", "B-T", "0,975", "person", ""],
+            [*rows[5], "I-T", "0,975", "person", ""],
+            ["NA", "c", "1", "", "'+1+1", "", "", "", "unknown"],
         ]
     assert outlines(target, encoding="cp1252") == {"007": "T[ a ] =b", "NA": "c"}
     with pytest.raises(InputError, match="not the traces of"):
@@ -164,4 +171,5 @@ def test_labels_that_are_there_are_never_replaced(tmp_path):
     tree = [call("EMPTY"), RETURN, call("T"), op("a"), RETURN]
     with pytest.warns(UserWarning, match=r"1 call\(s\) perform no operation"):
         (row,) = log.labelled([annotated(tree, "")]).to_pylist()
-    assert row == {"op": "a", "call_1": "B-MINE", "call2_1": "B-T", "call2_1_confidence": 1}
+    added = {"call2_1": "B-T", "call2_1_confidence": 1, "call2_labelled_by": "person"}
+    assert row == {"op": "a", "call_1": "B-MINE", **added}
