@@ -5,7 +5,6 @@ import collections
 import itertools
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import npl_tf
 from npl_tf.cli import common, logs
@@ -13,10 +12,10 @@ from npl_tf.cli.overwriting import is_model
 from npl_tf.errors import InputError
 from npl_tf.files.lines import ending
 from npl_tf.runs.config import read_calls
+from npl_tf.traces.authorship import is_person_labelled
 from npl_tf.traces.formats import files_in
-
-if TYPE_CHECKING:
-    from npl_tf.traces.trace import Trace
+from npl_tf.traces.trace import Trace
+from npl_tf.traces.trees import build_tree
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,16 +65,20 @@ def main(options: argparse.Namespace) -> None:
         plots.save_call_graph(counts, options.out, f"calls in {Path(file).name}")
         return
     (trace,) = traces
-    if (tree := tree_of(trace)) is None:
-        flat = f"{trace.name} is flat; give a model to parse it with: npl show DIR FILE"
-        raise InputError(trace.extras.get("error", flat))
+    if model and "error" in trace.extras:
+        raise InputError(trace.extras["error"])
     title = label(str(trace.extras.get("id", trace.name)), 60)
-    if trace.extras.get("confidence", 1) < 1:
-        title += f", parsed with confidence {trace.extras['confidence']:.3f}"
+    if (tree := tree_of(trace)) is None:
+        title += ", partly annotated" if trace.marks else ", flat"
+        tree = build_tree(trace, trace.marks)
+    elif not is_person_labelled(trace):
+        title += ", model-labelled"
+        if "confidence" in trace.extras:
+            title += f" with confidence {trace.extras['confidence']:.3f}"
     plots.save_timeline(trace.program, tree, options.out, title)
 
 
-def _choose(traces: Iterable["Trace"], options: argparse.Namespace) -> "Trace":
+def _choose(traces: Iterable[Trace], options: argparse.Namespace) -> Trace:
     if options.id is None:
         wanted, found = f"index {options.index}", itertools.islice(traces, options.index, None)
     else:

@@ -11,6 +11,7 @@ from npl_tf.files.lines import write_lines
 from npl_tf.traces.files import to_json
 from npl_tf.traces.records import tree_of
 from npl_tf.traces.trace import OP, POP, PUSH, Trace
+from npl_tf.traces.trees import build_tree
 
 _UNTIMED = 1000  # how long an operation without a time is drawn, in microseconds
 
@@ -37,7 +38,7 @@ def _events(trace: Trace, thread: int) -> list[dict[str, Any]]:
     running = [event(trace.program, "call")]
     events = [{"ph": "M", "name": "thread_name", **where, "args": title}, *running]
     confidences = iter(trace.extras.get("call_confidence", ()))
-    for action in tree_of(trace) or trace.actions:
+    for action in tree_of(trace) or build_tree(trace, trace.marks):
         if action.kind != POP:
             running.append(event(str(action), "call" if action.kind == PUSH else "operation"))
             events.append(running[-1])

@@ -95,7 +95,6 @@ def test_the_executor_goes_deeper_than_the_lattice(printer):
 
 def test_show_draws_a_parsed_trace_and_the_learned_graph(expression_run, tmp_path):
     file = write_lines(tmp_path / "flat.jsonl", *trees(2, 2, "--annotated", 0))
-    assert_error(npl("show", file, "--out", tmp_path / "t.svg"), "is flat")
     assert (
         npl("show", expression_run[0], file, "--index", 1, "--out", tmp_path / "t.svg").status == 0
     )
