@@ -16,14 +16,19 @@ from .scripts.script import Script
 from .serving import publish
 from .tasks import Addition, Expression, NanoCraft, Requests, Task, check_task, make_splits
 from .traces.assessment import Assessment
+from .traces.authorship import is_model_labelled
 from .traces.chrome import write_chrome_trace
 from .traces.codec import Codec
+from .traces.coverage import suggest
 from .traces.files import read_traces, write_traces
 from .traces.inference import infer_spec
 from .traces.limits import Limits
 from .traces.outcomes import Status
+from .traces.outlines.applying import apply_outline
+from .traces.outlines.writing import write_outline
 from .traces.preparation import prepare
 from .traces.recorder import Recorder
+from .traces.renaming import rename_programs
 from .traces.rlds import from_rlds
 from .traces.spec import Field, Spec, Symbol
 from .traces.tables.log import Log
@@ -69,6 +74,7 @@ __all__ = [
     "Trace",
     "TrainingError",
     "annotate",
+    "apply_outline",
     "call",
     "check_task",
     "evaluate_examples",
@@ -78,6 +84,7 @@ __all__ = [
     "from_rlds",
     "induce",
     "infer_spec",
+    "is_model_labelled",
     "load",
     "make_splits",
     "op",
@@ -85,8 +92,11 @@ __all__ = [
     "prepare",
     "publish",
     "read_traces",
+    "rename_programs",
     "solve",
     "style_of",
+    "suggest",
     "write_chrome_trace",
+    "write_outline",
     "write_traces",
 ]

@@ -20,10 +20,12 @@ from npl_tf.cli import (
     explain,
     export,
     memory,
+    outline,
     parse,
     reproduce,
     run,
     show,
+    suggest,
     train,
 )
 from npl_tf.cli.common import add_commands, say
@@ -36,6 +38,8 @@ _COMMANDS = {
     "run": run,
     "eval": evaluate,
     "parse": parse,
+    "suggest": suggest,
+    "outline": outline,
     "show": show,
     "explain": explain,
     "export": export,

@@ -45,7 +45,7 @@ def require_nothing_lost(options: Mapping[str, Any]) -> None:
 def _inputs(options: Mapping[str, Any]) -> Iterator[Path]:
     for name, value in options.items():
         for word in value if isinstance(value, list) else [value]:
-            if name not in (*_OUTPUTS, *vars(Columns())) and isinstance(word, str):
+            if name not in (*_OUTPUTS, "id", *vars(Columns())) and isinstance(word, str):
                 yield from _files_read(Path(word)) if os.path.isdir(word) else [Path(word)]
 
 

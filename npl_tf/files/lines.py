@@ -13,7 +13,9 @@ from npl_tf.errors import InputError
 from npl_tf.files.writing import replacing
 
 
-def read_lines(path: Path, max_bytes: int) -> Iterator[tuple[str, str]]:
+def read_lines(
+    path: Path, max_bytes: int, *, keep_indent: bool = False
+) -> Iterator[tuple[str, str]]:
     """Where each line is, for messages, and its stripped text. Blank lines are left out."""
     source = str(path)
     try:
@@ -26,8 +28,8 @@ def read_lines(path: Path, max_bytes: int) -> Iterator[tuple[str, str]]:
                     raise InputError(
                         f"{source}: longer than the limit of {max_bytes >> 20} MiB a line"
                     )
-                if text := line.decode("utf-8-sig").strip():
-                    yield source, text
+                if text := line.decode("utf-8-sig").rstrip():
+                    yield source, text if keep_indent else text.lstrip()
     except UnicodeDecodeError as error:
         raise InputError(
             f"{source}: not UTF-8 text; save it as UTF-8, and name a gzipped file *.gz"

@@ -67,6 +67,12 @@ def read_calls(path: str | Path) -> list[list[Any]] | None:
         return (stored["config"]["assessment"] or {"data": {}})["data"].get("calls")
 
 
+def read_columns(path: str | Path) -> dict[str, Any] | None:
+    """How the model's own log was read, if it was trained on one."""
+    with opening(model_file(path)) as stored:
+        return (stored["config"].get("assessment") or {"data": {}})["data"].get("columns")
+
+
 def record_beside(file: Path) -> dict[str, Any]:
     """The record of the run whose model is `file`. Empty if it is no run's."""
     return RunFolder(file.parent).read_record() if file.name == MODEL else {}

@@ -7,6 +7,7 @@ from npl_tf.files.lines import ending
 
 DELIMITED, PARQUET, XES = (".csv", ".tsv"), ".parquet", ".xes"
 LOG_ENDINGS = (*DELIMITED, PARQUET, XES)
+TRACE_ENDINGS = (".jsonl", ".ndjson", *LOG_ENDINGS)
 
 
 def files_in(path: Path) -> list[Path]:
@@ -15,8 +16,7 @@ def files_in(path: Path) -> list[Path]:
         return [path]
     # Spreadsheets keep a lock file that begins with "~$" or "." beside an open one.
     visible = (file for file in path.iterdir() if not file.name.startswith((".", "~$")))
-    endings = (".jsonl", ".ndjson", *LOG_ENDINGS)
-    return sorted(file for file in visible if ending(file) in endings and file.is_file()) or [path]
+    return sorted(f for f in visible if ending(f) in TRACE_ENDINGS and f.is_file()) or [path]
 
 
 def is_log(path: Path, has_options: bool) -> bool:

@@ -1,0 +1,1 @@
+"""Traces as indented text, in which a person adds and corrects calls."""
