@@ -14,6 +14,7 @@ from npl_tf.errors import InputError
 from npl_tf.files.text import printable
 
 if TYPE_CHECKING:
+    from npl_tf.decoding.lazy import Model
     from npl_tf.model.npl import NPL
     from npl_tf.traces.trace import Trace
 
@@ -91,6 +92,24 @@ def open_model(path: str) -> tuple["NPL", dict[str, Any]]:
     if not isinstance(model, npl_tf.NPL):
         raise InputError(f"{path} is a memory model; use it with `npl memory`")
     return model, record
+
+
+def open_for_traces(path: str) -> "Model":
+    """The model, which starts without TensorFlow if it has a script."""
+    from npl_tf.decoding.lazy import LazyModel
+    from npl_tf.runs.config import read_script
+
+    try:
+        stored = read_script(path)
+    except InputError:  # it has no script, or `open_model` says what is wrong
+        return open_model(path)[0]
+
+    def load() -> "NPL":
+        from npl_tf.runs.models import load_quietly
+
+        return load_quietly(path)
+
+    return LazyModel(stored.spec, stored.script, stored.assessment, load)
 
 
 def open_any_model(path: str) -> tuple[Any, dict[str, Any]]:

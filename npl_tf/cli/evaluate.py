@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> None:
     if options.files and (options.size is not None or options.count):
         raise InputError("give a file of traces, or a size and count of new problems, not both")
-    model, record = common.open_model(options.model)
     if options.files:
+        model = common.open_for_traces(options.model)
         traces = common.with_progress(logs.read(options.files, options, model))
         evaluation = npl_tf.evaluate_traces(model, traces, engine=options.engine)
         for cause in evaluation.unreadable:
@@ -49,6 +49,7 @@ def main(options: argparse.Namespace) -> None:
         results |= {"programs": programs} if options.json else {}
         notes = [*map(_program_line, programs.items()), *evaluation.divergences]
     else:
+        model, record = common.open_model(options.model)
         results, notes = _on_new_problems(options, model, record), []
     if options.json:
         results["engine"] = "script" if model.script_for(options.engine) else "network"

@@ -13,7 +13,7 @@ from npl_tf.traces.formats import LOG_ENDINGS, require_writable
 from npl_tf.traces.tables.columns import CHOICES, LISTS, Columns
 
 if TYPE_CHECKING:
-    from npl_tf.model.npl import NPL
+    from npl_tf.decoding.lazy import Model
     from npl_tf.traces.files import TraceFile
     from npl_tf.traces.trace import Trace
 
@@ -56,7 +56,7 @@ def given(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def read(
-    files: Sequence[str], options: argparse.Namespace, model: "NPL | None" = None
+    files: Sequence[str], options: argparse.Namespace, model: "Model | None" = None
 ) -> "TraceFile":
     """The files' traces. A log is read as the model's own was, unless an option says otherwise."""
     remembered = model.assessment.data.get("columns") if model and model.assessment else None

@@ -64,7 +64,7 @@ def main(options: argparse.Namespace) -> None:
     if models:
         numbers, others = itertools.tee(chosen)
         given = (without_model_labels(trace) for _, trace in others)
-        parsed = npl_tf.annotate(common.open_model(models[0])[0], given)
+        parsed = npl_tf.annotate(common.open_for_traces(models[0]), given)
         chosen = zip((number for number, _ in numbers), parsed, strict=True)
     lines = outline_lines(chosen)
     if options.out:

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("files", nargs="+", metavar="FILE", help=logs.FILES_HELP)
     add("--out", metavar="FILE", help="write here, not to stdout; .csv gives a log back labelled")
     add("--overwrite", action="store_true", help="replace that file if it exists")
-    add("--reparse", action="store_true", help="replace the trees of annotated traces too")
+    add("--reparse", action="store_true", help="replace the trees that a model labelled too")
     add(
         "--least-sure",
         type=common.at_least(1),
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> None:
     from npl_tf.traces.spans import doubt
 
-    model, _ = common.open_model(options.model)
+    model = common.open_for_traces(options.model)
     source = logs.read(options.files, options, model)
     doubts: list[tuple[float, str]] = []
     unknown: collections.Counter[str] = collections.Counter()

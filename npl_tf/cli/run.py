@@ -27,6 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
+    from npl_tf.tasks.fit import run_spec
+
     model, record = common.open_model(options.model)
     task = tasks.task_of(model, options.task, record)
     problem = task.parse(sys.stdin.read().split() if options.words == ["-"] else options.words)
@@ -36,7 +38,7 @@ def main(options: argparse.Namespace) -> None:
     )
 
     def actions() -> Iterator[Action]:  # decoded only if someone reads them
-        yield from npl_tf.Codec(task.spec).decode_actions(run.actions)
+        yield from npl_tf.Codec(run_spec(model.spec, task.spec)).decode_actions(run.actions)
 
     if options.trace:
         print("\n".join(outline(task.spec.programs[0].name, actions())))

@@ -48,7 +48,7 @@ def main(options: argparse.Namespace) -> None:
         counts = collections.Counter({tuple(edge): count for *edge, count in edges})
         plots.save_call_graph(counts, options.out, "calls in the training traces")
         return
-    model = common.open_model(options.first)[0] if has_model else None
+    model = common.open_for_traces(options.first) if has_model else None
     traces: Iterable[Trace] = logs.read(files, options, model)
     file = str(traces)
     if options.id is not None or options.index is not None or not (options.graph or is_chrome):

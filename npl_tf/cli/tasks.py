@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from npl_tf.errors import InputError
+from npl_tf.scripts.engines import ENGINES
 
 if TYPE_CHECKING:
     from npl_tf.model.npl import NPL
@@ -22,7 +23,7 @@ _BOOLEANS = {"true": True, "false": False}
 
 def add_engine_argument(parser: argparse.ArgumentParser) -> None:
     meaning = "what acts; by default the script, if the model has one"
-    parser.add_argument("--engine", choices=("script", "network"), help=meaning)
+    parser.add_argument("--engine", choices=ENGINES, help=meaning)
 
 
 def is_task(name: str) -> bool:

@@ -1,20 +1,21 @@
 """Evaluates and annotates a user's traces, as a stream of any length."""
 
 import dataclasses
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from npl_tf.decoding.replay import replay
+from npl_tf.decoding.lazy import Model, with_weights
 from npl_tf.decoding.scripted import Replayer
 from npl_tf.decoding.trees import Tree, TreeFinder
 from npl_tf.errors import InputError
-from npl_tf.model.npl import NPL
 from npl_tf.scripts.replay import Replay
+from npl_tf.traces.authorship import is_model_labelled, signed, without_parse_keys
 from npl_tf.traces.codec import Codec
 from npl_tf.traces.examples import Example
 from npl_tf.traces.outcomes import Outcome, Scores, Status, compare
-from npl_tf.traces.records import PARSE_KEYS, to_step
+from npl_tf.traces.records import to_step
 from npl_tf.traces.spans import SpanCounts, spans_of
 from npl_tf.traces.trace import OP, Trace
 
@@ -43,7 +44,7 @@ class Evaluation:
 
 
 def evaluate_traces(
-    model: NPL, traces: Iterable[Trace], *, max_divergences: int = 5, engine: str | None = None
+    model: Model, traces: Iterable[Trace], *, max_divergences: int = 5, engine: str | None = None
 ) -> Evaluation:
     """Replays each trace, and parses the annotated ones. What it cannot read counts as failed."""
     model.warn_if_unreliable()
@@ -71,7 +72,7 @@ def evaluate_traces(
 
 
 def _counting_spans(
-    model: NPL, traces: Iterable[Trace], engine: str | None, counts: SpanCounts
+    model: Model, traces: Iterable[Trace], engine: str | None, counts: SpanCounts
 ) -> Iterator[Trace]:
     find_trees = TreeFinder(model, engine)
     for chunk in _chunks(model, traces):
@@ -90,8 +91,10 @@ def _by_script(replayer: Replayer, traces: Iterable[Trace]) -> _Replays:
             yield trace, error
 
 
-def _by_network(model: NPL, traces: Iterable[Trace]) -> _Replays:
-    codec = Codec(model.spec)
+def _by_network(model: Model, traces: Iterable[Trace]) -> _Replays:
+    from npl_tf.decoding.replay import replay  # a script needs no TensorFlow
+
+    codec, model = Codec(model.spec), with_weights(model)
     for chunk in _chunks(model, traces):
         results = _process(model, chunk, lambda e: list(zip(e, replay(model, e), strict=True)))
         for trace, result in zip(chunk, results, strict=True):
@@ -113,14 +116,14 @@ def _by_network(model: NPL, traces: Iterable[Trace]) -> _Replays:
 
 
 def annotate(
-    model: NPL, traces: Iterable[Trace], *, reparse: bool = False, engine: str | None = None
+    model: Model, traces: Iterable[Trace], *, reparse: bool = False, engine: str | None = None
 ) -> Iterator[Trace]:
     """Yields each trace with its best call tree, and with `extras` that say how sure that is.
 
     A trace that the script explains gets the script's tree. The stack parser, if the model has
-    one, or else the network parses the others. An annotated trace keeps its tree unless `reparse`
-    is set. A cut-off trace stays flat, since an annotated one must return, and gets its tree as
-    `open_tree`. A call's argument that the model cannot name is None.
+    one, or else the network parses the others. A person's tree and marks always stay, and so does
+    a model's tree unless `reparse` is set. A cut-off trace stays flat, since an annotated one must
+    return, and gets its tree as `open_tree`. A call's argument that the model cannot name is None.
 
     The extras are `confidence` for the whole tree, `call_confidence` for each call in turn, and
     `expected_errors`. `unknown` lists the names and values that were new to the model. A trace
@@ -129,31 +132,34 @@ def annotate(
     model.warn_if_unreliable(acting=engine == "network")
     find_trees = TreeFinder(model, engine)
     for chunk in _chunks(model, traces):
-        trees = iter(find_trees([trace for trace in chunk if reparse or not trace.annotated]))
-        for trace in chunk:
-            if reparse or not trace.annotated:
+        wanted = [not trace.annotated or (reparse and is_model_labelled(trace)) for trace in chunk]
+        trees = iter(find_trees(list(itertools.compress(chunk, wanted))))
+        for trace, is_wanted in zip(chunk, wanted, strict=True):
+            if is_wanted:
                 yield _with_tree(trace, next(trees))
             else:
                 yield dataclasses.replace(trace, extras={"confidence": 1.0, **trace.extras})
 
 
 def _with_tree(trace: Trace, tree: Tree | InputError) -> Trace:
-    extras = {key: value for key, value in trace.extras.items() if key not in PARSE_KEYS}
     if isinstance(tree, InputError):
-        return dataclasses.replace(trace, extras={**extras, "error": str(tree)})
+        kept = trace if trace.annotated else without_parse_keys(trace)
+        return dataclasses.replace(kept, extras={**kept.extras, "error": str(tree)})
+    extras = without_parse_keys(trace).extras
     extras["confidence"] = tree.confidence
     extras["call_confidence"] = [round(chance, 4) for chance in tree.call_confidence]
     extras["expected_errors"] = round(tree.expected_errors, 6)
     if tree.unknown:
         extras["unknown"] = list(tree.unknown)
     if trace.finished:
-        return dataclasses.replace(trace, actions=tree.actions, annotated=True, extras=extras)
+        trace = dataclasses.replace(trace, actions=tree.actions, annotated=True, extras=extras)
+        return signed(trace)
     extras["open_tree"] = list(map(to_step, tree.actions))
     return dataclasses.replace(trace, extras=extras)
 
 
 def _process(
-    model: NPL, traces: list[Trace], function: Callable[[list[Example]], Sequence[T]]
+    model: Model, traces: list[Trace], function: Callable[[list[Example]], Sequence[T]]
 ) -> list[T | InputError]:
     """For each trace, `function`'s result, or why it cannot be encoded."""
     codec, examples, errors = Codec(model.spec), [], {}
@@ -167,7 +173,7 @@ def _process(
     return [errors[index] if index in errors else next(results) for index in range(len(traces))]
 
 
-def _chunks(model: NPL, traces: Iterable[Trace]) -> Iterator[list[Trace]]:
+def _chunks(model: Model, traces: Iterable[Trace]) -> Iterator[list[Trace]]:
     num_steps = model.spec.fewer_if_wide(_STEPS_PER_CHUNK)
     chunk, size = [], 0
     for trace in traces:

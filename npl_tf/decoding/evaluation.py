@@ -9,6 +9,7 @@ from npl_tf.decoding.greedy import run_groups, solve
 from npl_tf.decoding.replay import replay
 from npl_tf.decoding.scripted import Replayer, trace_of
 from npl_tf.model.npl import NPL
+from npl_tf.tasks.fit import run_spec
 from npl_tf.tasks.task import Problem, Task
 from npl_tf.traces.codec import Codec
 from npl_tf.traces.examples import Example, as_examples
@@ -36,7 +37,7 @@ def evaluate_task(
 
     `unsure` is the number of runs that had a `doubt`. `engine` is as for `solve`.
     """
-    codec, totals = Codec(task.spec), np.zeros(3)
+    codec, totals = Codec(run_spec(model.spec, task.spec)), np.zeros(3)
     unsure = 0
     for indices, _, _ in run_groups([task.max_steps(problem) for problem in problems]):
         group = [problems[index] for index in indices]

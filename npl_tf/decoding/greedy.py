@@ -14,7 +14,7 @@ from npl_tf.errors import InputError
 from npl_tf.layers.stack_cell import Stack
 from npl_tf.model.npl import NPL
 from npl_tf.scripts.script import Script
-from npl_tf.tasks.fit import misfit
+from npl_tf.tasks.fit import misfit, run_spec
 from npl_tf.tasks.task import Problem, State, Task, World
 from npl_tf.traces.examples import group_by_length, unpad
 from npl_tf.traces.limits import MAX_DEPTH
@@ -176,7 +176,7 @@ def solve(
     """Runs the model on each problem, within the task's own step limit unless one is given.
 
     The model's script acts if it has one, unless `engine` is "network". The runs' actions are in
-    the task's Spec.
+    the task's Spec, with any programs that only the model has after its own.
     """
     require_fit(model, task)
     script = model.script_for(engine)
@@ -193,7 +193,7 @@ def solve(
             np.array([limits[index] for index in padded], np.int32),
         )
         statuses, actions, state, doubts = _decode(
-            model, script, task, task.spec, start, length, max_depth
+            model, script, task, run_spec(model.spec, task.spec), start, length, max_depth
         )
         results = zip(group, statuses, actions, task.answers(state), doubts, strict=False)
         for index, status, run, answer, doubt in results:

@@ -5,19 +5,16 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from npl_tf.backend.hardware import widened
 from npl_tf.decoding.beam import search
-from npl_tf.decoding.scripted import Replayer, trace_of, with_tree
+from npl_tf.decoding.scripted import Replayer, keeping_marks, trace_of, with_tree
 from npl_tf.model.npl import NPL
 from npl_tf.model.stack_parser import ParsedCalls
 from npl_tf.traces.codec import Codec
-from npl_tf.traces.examples import Example, flatten, group_by_length, is_finished, make_batch, unpad
+from npl_tf.traces.examples import Example, flatten, group_by_length, make_batch, unpad
 from npl_tf.traces.limits import MAX_DEPTH
-from npl_tf.traces.spans import with_calls
-from npl_tf.traces.trace import OP, POP, PUSH
 
 STYLE_PENALTY = 15.0
 
@@ -54,9 +51,9 @@ def parse(
         engine: With "network", neither the script nor the stack parser is used.
     """
     model.warn_if_unreliable(acting=engine == "network")
-    examples, parses = list(map(flatten, examples)), {}
+    examples, parses, codec = list(map(flatten, examples)), {}, Codec(model.spec)
     if script := model.script_for(engine):
-        replayer, codec = Replayer(script, model.spec), Codec(model.spec)
+        replayer = Replayer(script, model.spec)
         for index, example in enumerate(examples):
             tree = replayer.parse(trace := trace_of(example, codec))
             if tree and (parsed := with_tree(example, trace, tree, codec)):
@@ -67,20 +64,12 @@ def parse(
         found = map(_as_parse, others, model.parser(model.spec, others))
     else:
         found = iter(parse_by_network(model, others, penalty))
+    found = (one._replace(example=keeping_marks(one.example, codec)) for one in found)
     return [parses.get(index) or next(found) for index in range(len(examples))]
 
 
 def _as_parse(example: Example, calls: ParsedCalls) -> Parse:
-    rows, width = example["actions"].tolist(), example["actions"].shape[1]
-    operations, returning = [row for row in rows if row[0] == OP], [POP] + [0] * (width - 1)
-    spans = [
-        ([PUSH, program, *arguments], start, end)
-        for (program, start, end), arguments in zip(calls.spans, calls.arguments, strict=True)
-    ]
-    tree = with_calls(operations, spans, returning, is_finished(example))
-    actions = np.array(tree, np.int32).reshape(-1, width)
-    parsed = {**example, "actions": actions, "annotated": True}
-    return Parse(parsed, math.exp(calls.log_confidence), calls.log_confidence)
+    return Parse(calls.given_to(example), math.exp(calls.log_confidence), calls.log_confidence)
 
 
 def parse_by_network(

@@ -51,6 +51,16 @@ def trace_of(example: Example, codec: Codec) -> Trace:
     return dataclasses.replace(example["trace"], annotated=bool(example["annotated"]))
 
 
+def keeping_marks(parsed: Example, codec: Codec) -> Example:
+    """A parsed example, with the calls that a person has marked in its trace."""
+    if "trace" not in parsed or not (trace := parsed["trace"]).marks:
+        return parsed
+    tree = with_marks(
+        codec.decode_actions(parsed["actions"], trace.observations), trace, trace.marks
+    )
+    return with_tree(parsed, trace, tree, codec) or parsed
+
+
 def with_tree(example: Example, trace: Trace, tree: list[Action], codec: Codec) -> Example | None:
     """The example with that tree's actions, or None if the network has no words for them."""
     readable = codec.approximate(dataclasses.replace(trace, actions=tree))

@@ -3,20 +3,23 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from npl_tf.decoding.parsing import parse_by_network
+from npl_tf.decoding.lazy import Model, with_weights
 from npl_tf.decoding.scripted import Replayer
 from npl_tf.errors import InputError
-from npl_tf.model.npl import NPL
-from npl_tf.model.stack_parser import ParsedCalls
 from npl_tf.traces.codec import Codec, filled
 from npl_tf.traces.examples import Example
+from npl_tf.traces.marks import calls_of
 from npl_tf.traces.spans import with_calls
 from npl_tf.traces.trace import OP, PUSH, RETURN, Action, Trace
+from npl_tf.traces.trees import with_marks
 from npl_tf.traces.unknowns import UNKNOWN, TolerantCodec
+
+if TYPE_CHECKING:
+    from npl_tf.model.stack_parser import ParsedCalls
 
 
 class Tree(NamedTuple):
@@ -32,15 +35,26 @@ class Tree(NamedTuple):
         calls = sum(action.kind == PUSH for action in actions)
         return cls(actions, confidence, [confidence] * calls, 1 - confidence)
 
+    def keeping_marks(self, trace: Trace) -> "Tree":
+        """With the calls that a person has marked in the trace, which are certain."""
+        if not trace.marks:
+            return self
+        chances = dict(zip(calls_of(self.actions), self.call_confidence, strict=True))
+        chances |= dict.fromkeys(trace.marks, 1.0)
+        actions = with_marks(self.actions, trace, trace.marks)
+        return self._replace(
+            actions=actions, call_confidence=[chances[c] for c in calls_of(actions)]
+        )
+
 
 class TreeFinder:
     """Parses lists of traces. With the `engine` "network", only the network does."""
 
-    def __init__(self, model: NPL, engine: str | None = None) -> None:
+    def __init__(self, model: Model, engine: str | None = None) -> None:
         self._model, self._codec = model, Codec(model.spec)
         self._tolerant, script = TolerantCodec(model.spec), model.script_for(engine)
         self._replayer = Replayer(script, model.spec) if script else None
-        self._parser = None if engine == "network" else model.parser
+        self._uses_parser = engine != "network"
         self._calls: dict[tuple[int, ...], Action] = {}
 
     def __call__(self, traces: Sequence[Trace]) -> list[Tree | InputError]:
@@ -52,20 +66,22 @@ class TreeFinder:
                 if self._replayer and (actions := self._replayer.parse(trace)):
                     found[index] = Tree.whole(actions, 1.0)
                 else:
-                    examples[index], unknown[index] = self._tolerant.encode(trace)
+                    example, unknown[index] = self._tolerant.encode(trace)
+                    examples[index] = {**example, "trace": trace}
             except InputError as error:
                 found[index] = error
         others, encoded = [traces[index] for index in examples], list(examples.values())
-        trees = (
-            map(self._from_calls, others, self._parser(self._model.spec, encoded))
-            if self._parser
-            else self._by_network(others, encoded)
-        )
-        for index, tree in zip(examples, trees, strict=True):
-            found[index] = tree._replace(unknown=unknown[index])
+        for index, tree in zip(examples, self._by_weights(others, encoded), strict=True):
+            found[index] = tree.keeping_marks(traces[index])._replace(unknown=unknown[index])
         return [found[index] for index in range(len(traces))]
 
-    def _from_calls(self, trace: Trace, calls: ParsedCalls) -> Tree:
+    def _by_weights(self, traces: list[Trace], examples: list[Example]) -> Iterator[Tree]:
+        if traces and self._uses_parser and (parser := with_weights(self._model).parser):
+            yield from map(self._from_calls, traces, parser(self._model.spec, examples))
+        elif traces:
+            yield from self._by_network(traces, examples)
+
+    def _from_calls(self, trace: Trace, calls: "ParsedCalls") -> Tree:
         spans = []
         for (program, start, end), arguments in zip(calls.spans, calls.arguments, strict=True):
             if (row := (PUSH, program, *arguments)) not in self._calls:
@@ -80,6 +96,8 @@ class TreeFinder:
 
     def _by_network(self, traces: list[Trace], examples: list[Example]) -> Iterator[Tree]:
         """The network skips an unknown operation, which joins the call of the one before it."""
+        from npl_tf.decoding.parsing import parse_by_network  # a script needs no TensorFlow
+
         kept = [example["actions"][:, 1] != UNKNOWN for example in examples]
         readable = [
             {
@@ -89,7 +107,7 @@ class TreeFinder:
             }
             for example, known in zip(examples, kept, strict=True)
         ]
-        parses = parse_by_network(self._model, readable)
+        parses = parse_by_network(with_weights(self._model), readable)
         for trace, known, found in zip(traces, kept, parses, strict=True):
             operations, firsts = trace.operations, np.flatnonzero(known).tolist()
             seen = [*(trace.observations[first] for first in firsts), trace.observations[-1]]

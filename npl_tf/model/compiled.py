@@ -1,7 +1,6 @@
 """What all of npl_tf's Keras models share: compiled programs, updates, versions and export."""
 
 import itertools
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
@@ -11,7 +10,7 @@ import tensorflow as tf
 from npl_tf.backend import hardware, replicas
 from npl_tf.backend.private import BuiltModel
 from npl_tf.errors import InputError
-from npl_tf.traces.assessment import Assessment, warning_of
+from npl_tf.traces.assessment import Assessed, Assessment
 
 _UPDATE = ("update",)
 
@@ -26,7 +25,7 @@ def batch_in(data: Any) -> Any:
     return batch
 
 
-class CompiledModel(BuiltModel):
+class CompiledModel(BuiltModel, Assessed):
     """A model whose train step is a few XLA programs, which the host chooses by the batch.
 
     It has its own loss, so `compile` needs an optimizer only. It computes in the type of its
@@ -44,17 +43,7 @@ class CompiledModel(BuiltModel):
         super().__init__(dtype=keras.dtype_policies.get(dtype).variable_dtype, **kwargs)
         self.loss_mean = keras.metrics.Mean(name="loss")
         self._functions = _Functions()
-        self.assessment: Assessment | None = None
-        self._warned = frozenset[str]()
-
-    def warn_if_unreliable(self, *, acting: bool = True) -> None:
-        """Logs why it should not be relied on, if there is a reason and it has not said so yet."""
-        self._warn(warning_of(self.assessment, acting=acting))
-
-    def _warn(self, warning: str | None) -> None:
-        if warning and warning not in self._warned:
-            self._warned |= {warning}
-            logging.getLogger("npl_tf").warning("%s", warning)
+        self.assessment = None
 
     def _forget_findings(self) -> None:
         """Drops what earlier training found, which need not hold for new weights and data."""

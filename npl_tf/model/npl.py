@@ -22,21 +22,20 @@ from npl_tf.model.batches import Part, SplitBatch, check_batch, split_batch, spl
 from npl_tf.model.compiled import CompiledModel, batch_in
 from npl_tf.model.stack_parser import StackParser
 from npl_tf.prior.style import Style
+from npl_tf.scripts.engines import TwoEngines
 from npl_tf.scripts.script import Script
-from npl_tf.traces.assessment import Assessment
 from npl_tf.traces.limits import MAX_LATTICE, Limits
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP, PAD, POP, PUSH
 
 LATTICES = ("linear", "paper", "ctc")
-ENGINES = ("script", "network")
 
 # The paper's lattice and CTC allow this many times the steps that the annotated traces take.
 _STEP_MARGIN = 1.1
 
 
 @keras.saving.register_keras_serializable(package="npl_tf")
-class NPL(CompiledModel):
+class NPL(CompiledModel, TwoEngines):
     """A neural program lattice.
 
     `fit`, `evaluate` and `predict` take padded batches of examples, annotated and flat mixed.
@@ -89,16 +88,6 @@ class NPL(CompiledModel):
         self.controller.build((None, self.encoder.units))
         self.built = True
         self.set_limits(limits if isinstance(limits, Limits) else Limits(**limits))
-
-    def script_for(self, engine: str | None = None) -> Script | None:
-        """The script if it is to act, or None for the network. By default any script acts."""
-        if engine not in (None, *ENGINES):
-            raise InputError(f"engine must be one of {ENGINES}, got {engine!r}")
-        if engine == "script" and self.script is None:
-            raise InputError('the model has no script; use the engine "network"')
-        if engine == "network" and self.assessment and self.assessment.network:
-            self._warn(Assessment(**self.assessment.network).warning)
-        return None if engine == "network" else self.script
 
     def _forget_findings(self) -> None:
         super()._forget_findings()

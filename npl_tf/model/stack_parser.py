@@ -11,6 +11,7 @@ import tensorflow as tf
 from npl_tf.losses.stack_lattice import StackLattice
 from npl_tf.prior import candidates
 from npl_tf.prior.call_arguments import CallArguments, clue_values
+from npl_tf.prior.marks import favour_marks, marked_spans
 from npl_tf.prior.ngrams import Ngrams, Scores
 from npl_tf.prior.positions import Positions, find
 from npl_tf.prior.stacks import (
@@ -22,9 +23,10 @@ from npl_tf.prior.stacks import (
     TOP,
     StackGraph,
 )
-from npl_tf.traces.examples import Example
-from npl_tf.traces.spans import Span
+from npl_tf.traces.examples import Example, is_finished
+from npl_tf.traces.spans import Span, with_calls
 from npl_tf.traces.spec import Spec
+from npl_tf.traces.trace import OP, POP, PUSH
 
 _SCORES_PER_CHUNK = 2**22
 
@@ -36,6 +38,21 @@ class ParsedCalls(NamedTuple):
     arguments: list[list[int]]
     chances: list[float]  # that each is right
     missed: float  # how many other calls to expect
+
+    def given_to(self, example: Example) -> Example:
+        """The flat example that was parsed, annotated with these calls."""
+        rows, width = example["actions"].tolist(), example["actions"].shape[1]
+        operations, returning = [row for row in rows if row[0] == OP], [POP] + [0] * (width - 1)
+        spans = [
+            ([PUSH, program, *arguments], start, end)
+            for (program, start, end), arguments in zip(self.spans, self.arguments, strict=True)
+        ]
+        tree = with_calls(operations, spans, returning, is_finished(example))
+        return {
+            **example,
+            "actions": np.array(tree, np.int32).reshape(-1, width),
+            "annotated": True,
+        }
 
     @property
     def log_confidence(self) -> float:
@@ -115,22 +132,29 @@ class StackParser:
     arguments: CallArguments
 
     def __call__(self, spec: Spec, examples: Sequence[Example]) -> Iterator[ParsedCalls]:
-        """Parses the operations of each example. An unknown name or argument is -1."""
+        """Parses the operations of each example. An unknown name or argument is -1.
+
+        It favours the calls that are marked in an example's trace, but may not keep them all.
+        """
         sizes = np.cumsum([len(example["observations"]) for example in examples])
         chunks = sizes * self.lattice.width // _SCORES_PER_CHUNK
         for chunk in np.unique(chunks):
             members = np.flatnonzero(chunks == chunk).tolist()
             positions = Positions(spec, [examples[index] for index in members])
+            marks = [marked_spans(spec, examples[index]) for index in members]
             scores = [expert.scores(self.lattice.graph, positions) for expert in self.experts]
-            yield from self.decide(positions, *self.possible_calls(positions, scores))
+            yield from self.decide(positions, *self.possible_calls(positions, scores, marks))
 
     def possible_calls(
-        self, positions: Positions, scores: Sequence[Scores]
+        self, positions: Positions, scores: Sequence[Scores], marks: Sequence[Sequence[Span]] = ()
     ) -> tuple[candidates.Candidates, np.ndarray]:
         """The possible calls under the experts' `scores`, and the evidence for each."""
         graph = self.lattice.graph
         tallies = candidates.arc_tallies(graph)
-        sums = self.lattice(*blend(self.weights, scores), positions.sizes, tallies)
+        blended = blend(self.weights, scores)
+        if any(marks):
+            favour_marks(blended.events, graph, positions, marks)
+        sums = self.lattice(*blended, positions.sizes, tallies)
         calls = candidates.candidates(graph, sums.tallies, positions)
         return calls, candidates.evidence(calls, positions, self.durations)
 

@@ -19,12 +19,17 @@ def load(path: str | Path) -> Any:
 
     It runs no code from either.
     """
+    model = load_quietly(path)
+    model.warn_if_unreliable(acting=False)
+    return model
+
+
+def load_quietly(path: str | Path) -> Any:
     file = model_file(path)
     with opening(file) as stored:
         model = keras.saving.load_model(file, compile=False, safe_mode=True)
         if stored["config"]["format_version"] == 1 and (record := record_beside(file)):
             model.assessment = _assessment_in(record)
-    model.warn_if_unreliable(acting=False)
     return model
 
 

@@ -1,29 +1,11 @@
-"""What a model knows without its weights: its warnings, and which of its two engines acts."""
-
-import logging
+"""Which of a model's two engines acts."""
 
 from npl_tf.errors import InputError
 from npl_tf.scripts.script import Script
-from npl_tf.traces.assessment import Assessment, warning_of
+from npl_tf.traces.assessment import Assessed, Assessment
 from npl_tf.traces.spec import Spec
 
 ENGINES = ("script", "network")
-
-
-class Assessed:
-    """Gives each warning of its `assessment` once."""
-
-    assessment: Assessment | None = None
-    _warned = frozenset[str]()
-
-    def warn_if_unreliable(self, *, acting: bool = True) -> None:
-        """Logs why it should not be relied on, if there is a reason and it has not said so yet."""
-        self._warn(warning_of(self.assessment, acting=acting))
-
-    def _warn(self, warning: str | None) -> None:
-        if warning and warning not in self._warned:
-            self._warned |= {warning}
-            logging.getLogger("npl_tf").warning("%s", warning)
 
 
 class TwoEngines(Assessed):

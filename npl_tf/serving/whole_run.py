@@ -21,6 +21,7 @@ from npl_tf.serving.signature import (
     with_doubts,
 )
 from npl_tf.tasks import Task
+from npl_tf.tasks.fit import run_spec
 from npl_tf.traces.trace import PAD
 
 
@@ -39,7 +40,7 @@ def _solve(
     state, step_limits, faults = task.read_requests(inputs)
     if faults:
         step_limits = tf.where(status_of(faults) == OK, step_limits, 0)
-    engine = engine_for(model, task.spec, script)
+    engine = engine_for(model, run_spec(model.spec, task.spec), script)
     stack = engine.start(tf.zeros_like(step_limits), task.max_served_depth)
     max_steps = tf.maximum(tf.reduce_max(step_limits), 1)
     actions, state, stack, doubt = run_engine(engine, task, state, stack, step_limits, max_steps)
@@ -50,7 +51,7 @@ def _solve(
     outputs["status"] = with_doubts(status, status == OK, reasons)
     outputs["steps"] = tf.cast(taken.row_lengths(), tf.int32)
     if with_actions:
-        steps = ActionTexts(task.spec).steps(taken.values)
+        steps = ActionTexts(engine.spec).steps(taken.values)
         joined = tf.strings.unsorted_segment_join(steps, taken.value_rowids(), taken.nrows(), ",")
         outputs["actions"] = tf.strings.join(["[", joined, "]"])
     return outputs

@@ -1,7 +1,10 @@
 """Whether a model can act in a task whose Spec is not exactly its own.
 
 A Spec that was inferred from a task's traces has another order, and lacks what they never showed.
+If none was annotated, it also has programs of its own.
 """
+
+import dataclasses
 
 from npl_tf.traces.spec import Field, Spec, constants, index_values
 
@@ -18,12 +21,21 @@ def misfit(model: Spec, task: Spec) -> str | None:
         slots = {symbol.name: symbol.slots for symbol in theirs}
         for symbol in ours:
             known = slots.get(symbol.name)
+            if known is None and ours is model.programs:
+                continue
             if known is None or len(known) != len(symbol.slots):
                 return str(symbol)
             for values, allowed in zip(symbol.slots, known, strict=True):
                 if index_values(constants(values)).keys() - index_values(allowed).keys():
                     return str(symbol)
     return None
+
+
+def run_spec(model: Spec, task: Spec) -> Spec:
+    """That of a run's actions: the task's Spec, and then the programs that only the model has."""
+    known = {program.name for program in task.programs}
+    own = [program for program in model.programs if program.name not in known]
+    return dataclasses.replace(task, programs=[*task.programs, *own]) if own else task
 
 
 def _field_fits(ours: Field, theirs: Field) -> bool:

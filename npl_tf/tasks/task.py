@@ -108,6 +108,10 @@ class Task(World):
     def answers(self, state: State) -> list[Any]:
         """Reads each world's answer from a final state of NumPy arrays."""
 
+    def perform(self, state: State, actions: tf.Tensor) -> State:
+        # A model's own programs may take more arguments than any of the task's actions.
+        return super().perform(state, actions[:, : self.spec.action_size])
+
     def max_steps(self, problem: Problem) -> int:
         """The actions that a run may take before it is out of steps."""
         return 2 * len(self.expert(problem)) + 100

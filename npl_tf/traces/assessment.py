@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -52,6 +53,22 @@ def warning_of(assessment: Assessment | None, *, acting: bool = True) -> str | N
     if not assessment.scores.get("validation"):
         return "the model had no validation data, so it may be wrong on anything new"
     return None
+
+
+class Assessed:
+    """Gives each warning of its `assessment` once."""
+
+    assessment: Assessment | None = None
+    _warned = frozenset[str]()
+
+    def warn_if_unreliable(self, *, acting: bool = True) -> None:
+        """Logs why it should not be relied on, if there is a reason and it has not said so yet."""
+        self._warn(warning_of(self.assessment, acting=acting))
+
+    def _warn(self, warning: str | None) -> None:
+        if warning and warning not in self._warned:
+            self._warned |= {warning}
+            logging.getLogger("npl_tf").warning("%s", warning)
 
 
 def require_learned(assessment: Assessment | None) -> None:

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from npl_tf.traces.trace import OP, PAD, POP, PUSH
+from npl_tf.traces.trace import OP, PAD, POP, PUSH, Mark
 
 Example = dict[str, Any]
 
@@ -43,6 +43,15 @@ def name_of(example: Example) -> str:
 def is_finished(example: Example) -> bool:
     """False for a trace that was cut off before its last return."""
     return bool(depth_changes(example["actions"]).sum() < 0)
+
+
+def marks_of(example: Example) -> list[Mark]:
+    return example["trace"].marks if "trace" in example else []
+
+
+def has_calls(example: Example) -> bool:
+    """Whether it is annotated, in full or in part."""
+    return bool(example["annotated"] or marks_of(example))
 
 
 def flat_actions(actions: np.ndarray) -> np.ndarray:

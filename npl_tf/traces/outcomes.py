@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npl_tf.traces.trace import OP, POP
+from npl_tf.traces.examples import depth_changes
+from npl_tf.traces.trace import OP
 
 
 class Status(enum.IntEnum):
@@ -91,11 +92,12 @@ def compare(run: Run, expected: np.ndarray, annotated: bool) -> Outcome:
     wanted, done = expected[expected[:, 0] == OP], run.actions[run.actions[:, 0] == OP]
     shared = min(len(wanted), len(done))
     agreeing = int(np.all(wanted[:shared] == done[:shared], axis=1).sum())
-    finished = len(expected) > 0 and expected[-1, 0] == POP
+    finished = bool(depth_changes(expected).sum() < 0)
+    taken = run.actions if finished else run.actions[: len(expected)]
     stopped = run.status == Status.DONE and len(done) == len(wanted)
     return Outcome(
         exact=bool(agreeing == len(wanted) and (stopped or not finished)),
-        tree=np.array_equal(run.actions, expected) if annotated else None,
+        tree=np.array_equal(taken, expected) if annotated else None,
         agreeing=agreeing,
         operations=len(wanted),
     )

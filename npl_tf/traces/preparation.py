@@ -39,7 +39,7 @@ def prepare(
     spec = infer_spec(traces, kinds=kinds, source=source)
     codec = Codec(spec)
     examples = [{**codec.encode(trace), "trace": trace} for trace in traces]
-    flat = [index for index, example in enumerate(examples) if not example["annotated"]]
+    flat = [index for index, trace in enumerate(traces) if not (trace.annotated or trace.marks)]
     count = min(len(flat) // 8, _MAX_HELD_OUT)
     held_out = set(np.random.default_rng(seed).permutation(flat)[:count].tolist())
     # A trace that alone shows some operation or category is needed for training.

@@ -30,6 +30,13 @@ def with_marks(tree: list[Action], trace: Trace, marks: Sequence[Mark]) -> list[
     if not missing:
         return tree
     kept = [one for one in calls if one in marks or not any(_clash(one, m) for m in missing)]
+    for mark in missing:  # the same call with one wrong end is a guess at it, and no recursion
+        near = (
+            c for c in kept if c.call == mark.call and (c.start == mark.start or c.end == mark.end)
+        )
+        guesses = [one for one in near if one not in marks]
+        if guesses:
+            kept.remove(min(guesses, key=lambda c: abs(c.end - c.start - mark.end + mark.start)))
     return build_tree(trace, [*kept, *missing])
 
 

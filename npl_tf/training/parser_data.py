@@ -1,14 +1,14 @@
 """The traces from which the stack parser learns, and their division into folds."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from npl_tf.losses.stack_lattice import LARGEST_SCORE, StackLattice
 from npl_tf.prior.ngrams import Counts, Scores
 from npl_tf.prior.positions import Positions
-from npl_tf.traces.examples import Example, depth_changes, within_budget
+from npl_tf.traces.examples import Example, depth_changes, marks_of, within_budget
 from npl_tf.traces.spans import spans_of
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP, POP
@@ -67,6 +67,23 @@ def flat_sample(examples: Sequence[Example]) -> list[Example]:
         if not e["annotated"]
     ]
     return _sample(flat, FLAT_POSITIONS)
+
+
+def marked_sample(parsed: Iterable[Example]) -> list[Example]:
+    """The stretches around the marks of parsed examples, from one top-level action to another."""
+    pieces = []
+    for example in parsed:
+        actions, last = example["actions"], len(example["actions"])
+        done = np.append(0, np.cumsum(actions[:, 0] == OP))
+        cuts = np.flatnonzero(np.append(0, np.cumsum(depth_changes(actions))) == 0)
+        cuts = np.unique([*cuts, last])
+        near = np.zeros(len(cuts) + 1, bool)  # for the stretch that ends at each cut
+        for _, start, end in marks_of(example):
+            near[1:-1] |= (done[cuts[1:]] >= start) & (done[cuts[:-1]] <= end)
+        for first, cut in cuts[np.flatnonzero(np.diff(near))].reshape(-1, 2).tolist():
+            observations = example["observations"][done[first] : done[cut] + 1]
+            pieces.append({**example, "actions": actions[first:cut], "observations": observations})
+    return _sample(pieces, FLAT_POSITIONS)
 
 
 def folds(examples: Sequence[Example]) -> Iterator[tuple[list[Example], list[Example]]]:

@@ -12,19 +12,28 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from npl_tf.decoding.scripted import keeping_marks
 from npl_tf.losses.stack_lattice import StackLattice
 from npl_tf.model.stack_parser import Crf, StackParser, blend, traits
 from npl_tf.prior.call_arguments import CallArguments, clue_values
 from npl_tf.prior.candidates import UNCALIBRATED, durations
+from npl_tf.prior.marks import marked_spans
 from npl_tf.prior.ngrams import Counts, Ngrams, Scores
 from npl_tf.prior.positions import Positions
 from npl_tf.prior.stacks import StackGraph, choose_stacks
-from npl_tf.traces.examples import Example
+from npl_tf.traces.codec import Codec
+from npl_tf.traces.examples import Example, marks_of
 from npl_tf.traces.spans import Span, SpanCounts, call_extents, spans_of
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import PUSH
 from npl_tf.training.lbfgs import minimize
-from npl_tf.training.parser_data import Annotated, annotated_sample, flat_sample, folds
+from npl_tf.training.parser_data import (
+    Annotated,
+    annotated_sample,
+    flat_sample,
+    folds,
+    marked_sample,
+)
 
 _MOST_WEIGHTS = 2**21  # of the CRF; beyond them it keeps its commonest features
 # The experts' weights before any trace is held out, and how strongly they are drawn to those.
@@ -58,8 +67,13 @@ class ParserFit:
 def fit_parser(spec: Spec, examples: Sequence[Example]) -> ParserFit | None:
     """None if no annotated trace has a call with an operation. It draws nothing by any seed."""
     sample, flat_examples = annotated_sample(examples), flat_sample(examples)
-    stacks = choose_stacks(spans_of(example["actions"].tolist()) for example in sample)
-    if len(stacks) == 1:
+    marked = [example for example in examples if marks_of(example) and not example["annotated"]]
+    trees = [spans_of(example["actions"].tolist()) for example in sample]
+    shown = {span[0] for tree in trees for span in tree}
+    # Marks do not say what lies around them, so they add stacks only for programs that are new.
+    marks = (marked_spans(spec, example) for example in marked)
+    stacks = choose_stacks([*trees, *(own for own in marks if {s[0] for s in own} - shown)])
+    if not shown:
         return None
     lattice = StackLattice(StackGraph(stacks))
     flat = Positions(spec, flat_examples) if flat_examples else None
@@ -74,10 +88,23 @@ def fit_parser(spec: Spec, examples: Sequence[Example]) -> ParserFit | None:
         with_flat, lower_loss = _weigh(tried, 3)
         if lower_loss < loss - _FLAT_GAIN and with_flat[2] > 0:
             weights = with_flat
-    everything = Annotated(spec, lattice, sample)
-    experts = _fit_experts(everything, flat if len(weights) == 3 else None)
-    parser = StackParser(
-        lattice,
+    flat = flat if len(weights) == 3 else None
+    parser = _fit_all(spec, Annotated(spec, lattice, sample), flat, weights)
+    if marked:  # it learns from their surroundings too, as it parses those
+        parses = zip(marked, parser(spec, marked), strict=True)
+        parsed = (keeping_marks(calls.given_to(one), Codec(spec)) for one, calls in parses)
+        more = marked_sample(parsed)
+        parser = _fit_all(spec, Annotated(spec, lattice, [*sample, *more]), flat, weights)
+    first = (tried[0].learned.examples, tried[0].held_out.examples) if tried else None
+    return ParserFit(parser, _calibrate(parser, tried), _baseline(tried), first)
+
+
+def _fit_all(
+    spec: Spec, everything: Annotated, flat: Positions | None, weights: np.ndarray
+) -> StackParser:
+    experts = _fit_experts(everything, flat)
+    return StackParser(
+        everything.lattice,
         experts,
         weights,
         durations(everything.trees, len(spec.programs)),
@@ -85,8 +112,6 @@ def fit_parser(spec: Spec, examples: Sequence[Example]) -> ParserFit | None:
         np.array(0.4),
         _fit_arguments(spec, everything, experts[0].quantiles),
     )
-    first = (tried[0].learned.examples, tried[0].held_out.examples) if tried else None
-    return ParserFit(parser, _calibrate(parser, tried), _baseline(tried), first)
 
 
 def _fit_experts(data: Annotated, flat: Positions | None) -> list[Any]:

@@ -12,6 +12,7 @@ import tensorflow as tf
 from npl_tf.backend import replicas
 from npl_tf.decoding.evaluation import replay_outcomes
 from npl_tf.decoding.parsing import parse_by_network
+from npl_tf.decoding.scripted import keeping_marks
 from npl_tf.errors import InputError
 from npl_tf.layers.features import find_markers
 from npl_tf.model.batches import split_batch_spec
@@ -20,7 +21,7 @@ from npl_tf.prior.style import style_of
 from npl_tf.scripts.script import Script
 from npl_tf.traces.calls import CallCounts, count_calls
 from npl_tf.traces.codec import Codec
-from npl_tf.traces.examples import Example, as_examples, is_finished, within_budget
+from npl_tf.traces.examples import Example, as_examples, has_calls, is_finished, within_budget
 from npl_tf.traces.limits import MAX_LATTICE, Limits
 from npl_tf.traces.outcomes import Scores
 from npl_tf.traces.spec import Spec
@@ -227,7 +228,8 @@ class Recipe(Driver):
                 self.model, [self.train[index] for index in flat], self.preset.style_penalty
             )
             ranked = sorted(zip(flat, found, strict=True), key=lambda pair: -pair[1].confidence)
-            parses = {index: parse.example["actions"] for index, parse in ranked}
+            codec = Codec(self.spec)
+            parses = {i: keeping_marks(parse.example, codec)["actions"] for i, parse in ranked}
             later = self.plan[self.progress.epoch + 1 :]
             if self.scripts and not any(e.parse and e.round == epoch.round for e in later):
                 self.scripts.retry(parses)
@@ -245,7 +247,7 @@ class Recipe(Driver):
         """
         order = self.rng("trees", round_index).permutation(len(self.train))
         sizes = np.array([len(self.train[index]["observations"]) for index in order])
-        annotated = np.array([self.train[index]["annotated"] for index in order])
+        annotated = np.array([has_calls(self.train[index]) for index in order])
         taken, budget = np.zeros(len(order), bool), stages.PARSED_OPERATIONS * 2**round_index
         for group in (annotated, ~annotated, np.isin(order, self.progress.failing)):
             taken |= group & within_budget(sizes * group, budget)
@@ -313,7 +315,7 @@ class Recipe(Driver):
         if self.proposed:
             fit = None if self.script else fit_parser(self.spec, self.proposed.trees)
             self.model.parser = fit.parser if fit else None
-            self.report = report = report.of_proposal(has_calls=len(self.spec.programs) > 1)
+            self.report = report = report.of_proposal(len(self.spec.programs) > 1)
         elif self._may_need_parser:
             trial = self._warmed_up if self.progress.finished else None
             self.model.parser, parsing = self._parsers.choose(self.model, report, trial)

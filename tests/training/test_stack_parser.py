@@ -19,6 +19,7 @@ from npl_tf.training.parser_fit import fit_parser
 from npl_tf.training.report import Parsing
 
 UNSEEN = noisy_traces(300, seed=1)
+FLAT = [trace.flat() for trace in UNSEEN]
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +38,7 @@ def model(run):
 def test_it_stops_early_and_its_estimate_holds(model):
     assessment, counts = model.assessment, SpanCounts()
     assert (assessment.verdict, assessment.steps) == ("parses only", 300)
-    for trace, parsed in zip(UNSEEN, npl_tf.annotate(model, UNSEEN, reparse=True), strict=True):
+    for trace, parsed in zip(UNSEEN, npl_tf.annotate(model, FLAT), strict=True):
         assert parsed.operations == trace.operations
         counts.add(spans_of(parsed.actions), spans_of(trace.actions))
     assert counts.f1 > 0.85
@@ -57,7 +58,7 @@ def test_it_warns_only_when_asked_to_act(run, tmp_path, caplog):
 
 def test_confidence_is_the_share_of_calls_that_are_right(model):
     chances, right = [], []
-    for trace, parsed in zip(UNSEEN, npl_tf.annotate(model, UNSEEN, reparse=True), strict=True):
+    for trace, parsed in zip(UNSEEN, npl_tf.annotate(model, FLAT), strict=True):
         chances += parsed.extras["call_confidence"]
         right += [span in spans_of(trace.actions) for span in spans_of(parsed.actions)]
     chances, right = np.array(chances), np.array(right)
