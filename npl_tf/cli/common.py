@@ -109,7 +109,7 @@ def open_for_traces(path: str) -> "Model":
 
         return load_quietly(path)
 
-    return LazyModel(stored.spec, stored.script, stored.assessment, load)
+    return LazyModel(stored.spec, stored.script, load, stored.assessment)
 
 
 def open_any_model(path: str) -> tuple[Any, dict[str, Any]]:

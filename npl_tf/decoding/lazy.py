@@ -20,8 +20,8 @@ class LazyModel(TwoEngines):
 
     spec: Spec
     script: Script
-    assessment: Assessment | None
     load: Callable[[], "NPL"]
+    assessment: Assessment | None
 
     @functools.cached_property
     def loaded(self) -> "NPL":
