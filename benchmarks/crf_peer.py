@@ -34,7 +34,7 @@ def tags(trace: Trace) -> list[str]:
 def spans_from(tagged: Sequence[str]) -> list[Span]:
     spans: list[Span] = []
     running: list[tuple[str, int]] = []
-    for position, stack in enumerate([*map(json.loads, tagged), []]):
+    for position, stack in enumerate(map(json.loads, [*tagged, "[]"])):
         kept = 0
         while kept < min(len(stack), len(running)) and stack[kept] == [running[kept][0], False]:
             kept += 1

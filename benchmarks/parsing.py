@@ -51,7 +51,7 @@ def parser_alone(traces: Sequence[Trace]) -> Any:
     spec, train, validation = npl_tf.prepare(traces)
     model = npl_tf.NPL(spec, npl_tf.Limits.of(train).capped())
     fit = fit_parser(spec, [*train, *validation])
-    model.parser = fit and fit.parser
+    model.parser = fit.parser if fit else None
     return model
 
 

@@ -14,9 +14,6 @@ from npl_tf.files.lines import ending, write_lines
 from npl_tf.runs.config import read_columns
 from npl_tf.traces.authorship import without_model_labels
 from npl_tf.traces.formats import TRACE_ENDINGS
-from npl_tf.traces.outlines.applying import apply_outline
-from npl_tf.traces.outlines.writing import outline_lines
-from npl_tf.traces.renaming import rename_programs
 from npl_tf.traces.trace import Trace
 
 
@@ -43,6 +40,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
+    from npl_tf.traces.outlines.applying import apply_outline
+    from npl_tf.traces.outlines.writing import outline_lines
+    from npl_tf.traces.renaming import rename_programs
+
     models = list(filter(is_model, options.files))
     files = [file for file in options.files if file not in models]
     if len(models) > 1 or not files:

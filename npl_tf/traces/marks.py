@@ -13,7 +13,8 @@ from npl_tf.traces.trace import OP, POP, PUSH, Action, Mark
 def calls_of(tree: Iterable[Action]) -> list[Mark]:
     """Every call, in the order of opening. One that never returns lasts to the end."""
     calls: list[Mark] = []
-    running, position = [], 0
+    running: list[int] = []
+    position = 0
 
     def close() -> None:
         index = running.pop()
