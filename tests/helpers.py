@@ -81,7 +81,7 @@ def npl(*words, process=False):
         done = subprocess.run([*COMMAND, *words], capture_output=True, text=True, check=False)
         return Result(done.returncode, done.stdout, done.stderr)
     out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
-    logger = logging.getLogger("npl_tf")
+    logger, root_level = logging.getLogger("npl_tf"), logging.root.level
     with (
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),
@@ -92,6 +92,8 @@ def npl(*words, process=False):
         except SystemExit as stop:
             status = stop.code
     logger.handlers, logger.propagate = [], True
+    logger.setLevel(logging.NOTSET)
+    logging.root.setLevel(root_level)
     return Result(status, out.buffer.getvalue().decode(), err.getvalue())
 
 

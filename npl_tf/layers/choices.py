@@ -120,12 +120,19 @@ class Choices:
 
     def multi_hot(self, actions: tf.Tensor, dtype: str) -> tf.Tensor:
         """`[..., action]` to `[..., choice]`: ones at an action's columns, none for padding."""
-        return _ones_at(self.columns(actions), self.size, dtype)
+        # A scatter, since a one-hot row for each of many slots would take too much memory.
+        columns = tf.reshape(self.columns(actions), [-1, 2 + self.num_slots])
+        count = tf.shape(columns)[0]
+        places = tf.range(count)[:, None] * self.size + tf.maximum(columns, 0)
+        hot = tf.scatter_nd(places[..., None], tf.cast(columns >= 0, dtype), [count * self.size])
+        hot = tf.reshape(hot, tf.concat([tf.shape(actions)[:-1], [self.size]], axis=0))
+        return tf.ensure_shape(hot, [*actions.shape[:-1], self.size])
 
     def call_hot(self, actions: tf.Tensor, dtype: str) -> tf.Tensor:
         """The `call` columns of `multi_hot`."""
         columns = self.columns(actions)[..., 1 : 2 + self.num_program_slots] - self.call_start
-        return _ones_at(columns, self.size - self.call_start, dtype)
+        size = self.size - self.call_start
+        return tf.add_n([tf.one_hot(c, size, dtype=dtype) for c in tf.unstack(columns, axis=-1)])
 
     def select(self, log_probs: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
         """The log-probability of each action, arguments included; zero for padding."""
@@ -158,9 +165,3 @@ class Choices:
         """Marks the columns of one softmax each: `[...]` to `[..., choice]`."""
         offsets = tf.range(self.size) - starts[..., None]
         return (offsets >= 0) & (offsets < sizes[..., None])
-
-
-def _ones_at(columns: tf.Tensor, size: int, dtype: str) -> tf.Tensor:
-    return tf.add_n(
-        [tf.one_hot(column, size, dtype=dtype) for column in tf.unstack(columns, axis=-1)]
-    )

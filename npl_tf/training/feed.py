@@ -52,7 +52,7 @@ class Feed:
         def draw() -> Iterator[Any]:
             rng, flat = np.random.default_rng(entropy), [empty_part(self._spec, "flat")] * count
             if stage.flat and self._flat:
-                flat = list(FlatPool(self._flat).draw(rng, count))
+                flat = list(FlatPool(self._spec, self._flat).draw(rng, count))
             for parts in zip(flat, pool.draw(rng, count, priorities), strict=True):
                 yield {
                     name: {**part, "noise": np.full_like(part["weight"], stage.state_noise)}

@@ -84,10 +84,10 @@ class ParserChoice:
                 return None, None
         if fit.first_fold and warmed_up:
             learned, held_out = fit.first_fold
-            errors = _errors(fit.held_out.traces[: len(_some(held_out))])
+            errors = _errors(SpanCounts(fit.held_out.traces[: len(_some(held_out))]))
             if _clearly_fewer(0, errors):
                 beam = _beam_counts(warmed_up(learned), held_out)
-                if _clearly_fewer(_errors(beam.traces), errors):
+                if _clearly_fewer(_errors(beam), errors):
                     baseline = SpanCounts(fit.baseline.traces[: len(beam.traces)])
                     return None, Parsing.of("network", beam, baseline, False)
         return fit.parser, own
@@ -105,10 +105,11 @@ def _beam_counts(model: NPL, examples: Sequence[Example]) -> SpanCounts:
     return counts
 
 
-def _errors(counts: Sequence[tuple[int, int, int]]) -> int:
-    return sum(parsed + annotated - 2 * right for right, parsed, annotated in counts)
+def _errors(counts: SpanCounts) -> float:
+    """Wrong and missed calls, on the scale of span F1, so that finding no call wins nothing."""
+    return 2 * sum(annotated for *_, annotated in counts.traces) * (1 - (counts.f1 or 0))
 
 
-def _clearly_fewer(errors: int, others: int) -> bool:
+def _clearly_fewer(errors: float, others: float) -> bool:
     """By two standard deviations, if errors come one by one."""
     return others - errors > 2 * (errors + others) ** 0.5

@@ -13,7 +13,12 @@ from npl_tf.model.batches import split_batch_spec, to_calls
 from npl_tf.traces.examples import Example, bucket, depth_changes, group_by_length, make_batch
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import PAD, POP
-from npl_tf.training.stages import ACTIONS_PER_BATCH, LATTICE_PREFIX, TRACES_PER_BATCH
+from npl_tf.training.stages import (
+    ACTIONS_PER_BATCH,
+    LATTICE_PREFIX,
+    MOST_SHRINKING,
+    TRACES_PER_BATCH,
+)
 
 Arrays = dict[str, np.ndarray]
 
@@ -29,17 +34,23 @@ def empty_part(spec: Spec, name: str) -> Arrays:
     }
 
 
+def _batch_size(spec: Spec, usual: int) -> int:
+    """Halved for each doubling of an observation beyond about a thousand cells of a grid."""
+    room = max(spec.fewer_if_wide(2**7 * MOST_SHRINKING), 1)
+    return usual * min(2 ** (room.bit_length() - 1), MOST_SHRINKING) // MOST_SHRINKING
+
+
 class FlatPool:
     """Flat examples, drawn in batches of similar length and of one shape."""
 
-    def __init__(self, examples: Sequence[Example]) -> None:
-        self._examples = examples
+    def __init__(self, spec: Spec, examples: Sequence[Example]) -> None:
+        self._examples, self._rows = examples, _batch_size(spec, TRACES_PER_BATCH)
         self._lengths = np.array([len(example["observations"]) for example in examples])
 
     def draw(self, rng: np.random.Generator, count: int) -> Iterator[Arrays]:
         """`count` batches, with a loss that is the mean over their operations."""
         length = min(-(-self._lengths.max() // 32) * 32, LATTICE_PREFIX)
-        drawn = rng.integers(len(self._examples), size=count * TRACES_PER_BATCH)
+        drawn = rng.integers(len(self._examples), size=count * self._rows)
         batches = drawn[np.argsort(self._lengths[drawn], kind="stable")].reshape(count, -1)
         for indices in rng.permutation(batches):
             examples = [_prefix(self._examples[index], length) for index in indices]
@@ -60,6 +71,8 @@ class CallPool:
     """The calls of annotated examples, each a sequence of its own."""
 
     def __init__(self, spec: Spec, examples: Sequence[Example]) -> None:
+        self._batch_size = _batch_size(spec, ACTIONS_PER_BATCH)
+        self._sweep_size = widened(min(_ACTIONS_PER_SWEEP, spec.fewer_if_wide(2**17)))
         examples = [_close_calls(example) for example in examples]
         lengths = [len(example["actions"]) for example in examples]
         pieces = []
@@ -92,12 +105,12 @@ class CallPool:
         # A call of n batches' length is drawn n² times less often, so it adds little to the cost.
         chances = priorities / np.maximum(self._lengths / ACTIONS_PER_BATCH, 1) ** 2
         chances /= chances.sum()
-        per_batch = int(np.ceil(ACTIONS_PER_BATCH / (chances @ self._lengths)))
+        per_batch = int(np.ceil(self._batch_size / (chances @ self._lengths)))
         for calls in rng.choice(len(self), (count, per_batch), p=chances):
             longest = np.argmax(self._lengths[calls])
             calls[[0, longest]] = calls[[longest, 0]]
             width = self._widths[calls[0]]
-            index = self._pack(calls, max(ACTIONS_PER_BATCH // width, 1), width)
+            index = self._pack(calls, max(self._batch_size // width, 1), width)
             yield self._part(index, 1 / np.sum(index != _PADDING))
 
     @functools.cached_property
@@ -131,7 +144,7 @@ class CallPool:
                     used = 0
                 rows[-1][used : used + length] = range(start, start + length)
                 used += length
-            size = max(widened(_ACTIONS_PER_SWEEP) // width, 1)
+            size = max(self._sweep_size // width, 1)
             rows += [np.full(width, _PADDING)] * (-len(rows) % size)
             batches += list(np.reshape(rows, (-1, size, width)))
         return batches

@@ -78,6 +78,17 @@ class Preset:
             epochs += as_round(members + self._harden(index, settle), restart=fresh and index > 0)
         return epochs
 
+    def hardening_alone(self, exact_after: int | None) -> list[Epoch]:
+        """The plan where all trees are known, given the steps after which validation was exact.
+
+        It lasts twice that long, and from half to all of `harden_steps`. Its rate falls only in
+        its second half, so a shorter plan agrees with a longer one on the epochs that have passed.
+        """
+        most = self.harden_steps
+        steps = min(max(2 * (exact_after or most), -(-most // 2)), most)
+        rates = falling_rates(self.learning_rate, self._count(steps))
+        return as_round([Epoch(0, rate, Phase.HARDEN) for rate in rates], restart=False)
+
     def _count(self, steps: int) -> int:
         return -(-steps // self.steps_per_epoch)
 

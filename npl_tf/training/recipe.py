@@ -112,6 +112,8 @@ class Recipe(Driver):
         found = self.proposed.induction if self.proposed else None
         self.scripts = ScriptSearch(spec, self.train, self.validation, found) if script else None
         self._parsers = ParserChoice(spec, examples)
+        self._only_hardens = bool(self.script) and self._may_skip_lattice
+        self._fit_plan_to_script()
         if self.scripts and trees:  # the stopped run may have found one from its parses
             self.scripts.retry(trees)
 
@@ -131,12 +133,17 @@ class Recipe(Driver):
             ]
         return plan
 
+    def _fit_plan_to_script(self) -> None:
+        """A script that is known from the start gives every tree, so hardening is all there is."""
+        if self._only_hardens:
+            exact = (entry["steps"] for entry in self.progress.history if entry["val_exact"] == 1)
+            self.plan = self.preset.hardening_alone(next(exact, None))
+
     @property
     def current(self) -> Epoch:
         epoch = super().current
         # A script has the trees that these phases are there to find.
-        finds_trees = epoch.phase in (Phase.LATTICE, Phase.SETTLE)
-        if finds_trees and self.script and self.preset.harden_steps and not self._chose_lattice:
+        if epoch.phase in (Phase.LATTICE, Phase.SETTLE) and self.script and self._may_skip_lattice:
             return epoch._replace(phase=Phase.HARDEN, parse=True)
         # If every fresh start has left many traces wrong, the demonstrator is taken to be noisy.
         noisy = self.may_be_noisy and self.far_off
@@ -150,8 +157,8 @@ class Recipe(Driver):
         return self.scripts.found.script if self.scripts else None
 
     @property
-    def _chose_lattice(self) -> bool:
-        return "lattice" in self.preset.model
+    def _may_skip_lattice(self) -> bool:
+        return bool(self.preset.harden_steps) and "lattice" not in self.preset.model
 
     @property
     def far_off(self) -> bool:
@@ -207,6 +214,10 @@ class Recipe(Driver):
         if self.progress.limits:
             self.model.set_limits(Limits(**self.progress.limits))
 
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._fit_plan_to_script()
+        super().on_epoch_begin(epoch, logs)
+
     def prepare(self, epoch: Epoch) -> None:
         super().prepare(epoch)
         model, self._detail = self.model, self.wants_detail
@@ -215,7 +226,7 @@ class Recipe(Driver):
         if model.optimizer.weight_decay != decay:
             model.optimizer.weight_decay = decay
             model.make_train_function(force=True)  # the decay is a constant in its graph
-        if epoch.parse and not self._has_script_trees:
+        if (epoch.parse or self._only_hardens) and not self._has_script_trees:
             self.use_trees(self._find_trees(epoch))
             self._has_script_trees = bool(self.script)
 

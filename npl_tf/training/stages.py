@@ -47,6 +47,7 @@ LEAST_EPOCHS = 24  # of a shortened round
 
 ACTIONS_PER_BATCH = 512
 TRACES_PER_BATCH = 16
+MOST_SHRINKING = 16  # how many times smaller those are for very large observations
 LATTICE_PREFIX = 256  # the lattice sees a trace as if it were cut off after so many steps
 PARSED_OPERATIONS = 2**16  # about what the first round hardens on; each later one doubles it
 VALIDATED_OPERATIONS = 2**15  # about the most that are replayed after each epoch

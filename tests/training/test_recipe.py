@@ -30,19 +30,19 @@ from npl_tf.training.stages import LATTICE_PREFIX
 
 
 @pytest.mark.parametrize(
-    ("script", "verdict"), [(False, Verdict.UNCONFIRMED), (True, Verdict.LEARNED)]
+    ("script", "verdict", "steps"), [(False, Verdict.UNCONFIRMED, 100), (True, Verdict.LEARNED, 60)]
 )
-def test_a_killed_run_resumes_to_the_same_weights(script, verdict, tmp_path, caplog):
+def test_a_killed_run_resumes_to_the_same_weights(script, verdict, steps, tmp_path, caplog):
     data = data_of(countdown(2, True), *(countdown(n, False) for n in range(5)))
     whole = Recipe(*data, preset=QUICK, script=script)
     model = fit(whole)
     expected = model.get_weights()
-    assert (whole.report.verdict, whole.report.steps) == (verdict, 100)
+    assert (whole.report.verdict, whole.report.steps) == (verdict, steps)
     assert ("lattice" in [entry["phase"] for entry in whole.progress.history]) != script
     assert "had no validation" in caplog.text
 
     def kill(epoch, _):
-        if epoch == 3:
+        if 20 * (epoch + 1) == steps - 20:
             raise KeyboardInterrupt
 
     options = {"preset": QUICK, "script": script, "checkpoint": tmp_path / "checkpoint.npz"}
@@ -52,7 +52,7 @@ def test_a_killed_run_resumes_to_the_same_weights(script, verdict, tmp_path, cap
     with pytest.raises(InputError, match="other data or settings"):
         Recipe(*data, seed=1, **options)
     resumed = Recipe(*data, **options)
-    assert resumed.steps_done == 80
+    assert resumed.steps_done == steps - 20
     for one, other in zip(fit(resumed).get_weights(), expected, strict=True):
         np.testing.assert_array_equal(one, other)
     options["checkpoint"].write_bytes(options["checkpoint"].read_bytes()[:999])
@@ -146,7 +146,6 @@ def test_a_cut_off_tree_teaches_no_return_that_it_does_not_show():
 
 
 def test_the_lattice_sees_a_long_trace_as_cut_off():
-    (part,) = FlatPool([random_example("O" * 999 + ")", annotated=False)]).draw(
-        np.random.default_rng(0), 1
-    )
+    pool = FlatPool(SPEC, [random_example("O" * 999 + ")", annotated=False)])
+    (part,) = pool.draw(np.random.default_rng(0), 1)
     assert part["actions"][0, :, 0].tolist() == [OP] * (LATTICE_PREFIX - 1) + [PAD]

@@ -14,9 +14,12 @@ from npl_tf.traces.preparation import prepare
 from npl_tf.traces.spans import SpanCounts, spans_of
 from npl_tf.traces.trace import OP, PUSH, RETURN, Trace, call, op
 from npl_tf.traces.unknowns import TolerantCodec
+from npl_tf.training import parser_choice
 from npl_tf.training.parser_data import annotated_sample
 from npl_tf.training.parser_fit import fit_parser
 from npl_tf.training.report import Parsing
+
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("stack_parser")]
 
 UNSEEN = noisy_traces(300, seed=1)
 FLAT = [trace.flat() for trace in UNSEEN]
@@ -57,8 +60,8 @@ def test_it_warns_only_when_asked_to_act(run, tmp_path, caplog):
 
 
 def test_confidence_is_the_share_of_calls_that_are_right(model):
-    chances, right = [], []
-    for trace, parsed in zip(UNSEEN, npl_tf.annotate(model, FLAT), strict=True):
+    chances, right, traces = [], [], noisy_traces(1500, seed=1)  # for 500 unsure calls
+    for trace, parsed in zip(traces, npl_tf.annotate(model, map(Trace.flat, traces)), strict=True):
         chances += parsed.extras["call_confidence"]
         right += [span in spans_of(trace.actions) for span in spans_of(parsed.actions)]
     chances, right = np.array(chances), np.array(right)
@@ -148,3 +151,9 @@ def test_calls_that_the_operations_say_nothing_about_are_a_failure():
         trace = Trace([*actions, RETURN], [], annotated=True)
         traces.append(dataclasses.replace(trace, observations=[{}] * (len(actions) - 15)))
     assert judged(traces).failed
+
+
+def test_a_parser_that_finds_no_call_does_not_win_by_its_few_errors():
+    silent, bold = SpanCounts([(0, 0, 76)]), SpanCounts([(46, 227, 76)])
+    assert parser_choice._errors(bold) < parser_choice._errors(silent) == 2 * 76
+    assert parser_choice._errors(SpanCounts([(75, 76, 76)])) == pytest.approx(2)
