@@ -1,7 +1,7 @@
 """Measures scripts alone, without training a network: how right, how quiet and how fast they are.
 
     python benchmarks/scripts.py tasks algorithms speed
-    python benchmarks/scripts.py files proposals --pairs TRAIN.jsonl TEST.jsonl [TRAIN TEST ...]
+    python benchmarks/scripts.py files proposals advice --pairs TRAIN TEST [TRAIN TEST ...]
 
 The search draws no random number, so only the data can vary. One JSON line is printed a result.
 `alarms` counts the right runs that reported a doubt, and `silent` the wrong ones that did not.
@@ -9,6 +9,7 @@ The search draws no random number, so only the data can vary. One JSON line is p
 
 import argparse
 import collections
+import dataclasses
 import importlib
 import random
 import sys
@@ -41,6 +42,7 @@ TASKS = [
     ("nanocraft-partial", 64, 16, 6, 500),
     ("nanocraft", 256, 4, 6, 500),
 ]
+MOST_ADVICE = 8
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
@@ -85,7 +87,8 @@ def tasks(options: argparse.Namespace) -> None:
                 model = npl_tf.NPL(task.spec, npl_tf.Limits(), script=found.script)
                 problems = unseen_problems(task, size, count, data_seed=seed, traces=traces)
                 results = npl_tf.evaluate_task(model, task, problems)
-            report(f"{name}, {annotated} of {traces}", draw=seed, seconds=seconds, **results)
+            what = f"{name}, {annotated} of {traces}"
+            report(what, draw=seed, seconds=seconds, **results, to_annotate=found.to_annotate)
 
 
 def algorithms(options: argparse.Namespace) -> None:
@@ -126,15 +129,38 @@ def span_f1(found: Sequence[Sequence[Any]], wanted: Sequence[Sequence[Any]]) -> 
     return 2 * sum((a & b).total() for a, b in counts) / sum((a + b).total() for a, b in counts)
 
 
+def tasks_and_pairs(options: argparse.Namespace) -> Iterator[tuple[str, list[Trace], list[Trace]]]:
+    for name, traces, annotated, size, count in TASKS:
+        if annotated == BUILT_IN[name].num_annotated:
+            tests = test_traces(name, size, count // 5, traces)
+            yield name, training_traces(name, traces, traces), tests
+    yield from pairs(options)
+
+
+def advice(options: argparse.Namespace) -> None:
+    """From flat traces, annotates the one that the product names, until it names none.
+
+    The script of the set's own annotations stands in for the person.
+    """
+    for name, train, tests in tasks_and_pairs(options):
+        trees, traces = npl_tf.induce(train).trees, [trace.flat() for trace in train]
+        named: Sequence[int] = []
+        right = []
+        while named := named or [one.number for one in npl_tf.suggest(traces, 1)]:
+            index = named[0]
+            traces[index] = dataclasses.replace(traces[index], actions=trees[index], annotated=True)
+            found = npl_tf.induce(traces)
+            right.append(scores(found.script, tests).get("tree"))
+            named = [one for one in found.to_annotate if not traces[one].annotated]
+            if len(right) == MOST_ADVICE:
+                break
+        report(name, of=len(tests), right_trees_after_each=right)
+
+
 def proposals(options: argparse.Namespace) -> None:
     """Names are ignored. `random` cuts each trace into as many pieces as it has true calls."""
-    sets = [
-        (name, training_traces(name, traces, traces), test_traces(name, size, count // 5, traces))
-        for name, traces, annotated, size, count in TASKS
-        if annotated == BUILT_IN[name].num_annotated
-    ]
     rng = random.Random(0)
-    for name, train, tests in (*sets, *pairs(options)):
+    for name, train, tests in tasks_and_pairs(options):
         proposal, seconds = timed(propose, train)
         known = [pair for pair in zip(train, proposal.trees, strict=True) if pair[0].annotated]
         wanted, cuts = [stretches(trace.actions) for trace, _ in known], []
@@ -181,7 +207,7 @@ def speed(_: argparse.Namespace) -> None:
         report("importing the module", first_milliseconds=first, milliseconds=later)
 
 
-PARTS = {part.__name__: part for part in (tasks, algorithms, files, proposals, speed)}
+PARTS = {part.__name__: part for part in (tasks, algorithms, files, proposals, advice, speed)}
 
 
 def main() -> None:

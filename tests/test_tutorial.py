@@ -12,6 +12,7 @@ PIECE = re.compile(
     r"|```console\n\$ npl (?P<command>.*?)\n(?P<out>.*?)```",
     re.DOTALL,
 )
+PROPOSALS = "warning: the model's calls are proposals"
 
 
 def test_the_tutorial_shows_its_real_output(tmp_path, monkeypatch, capsys):
@@ -26,7 +27,7 @@ def test_the_tutorial_shows_its_real_output(tmp_path, monkeypatch, capsys):
         else:
             result = npl(*shlex.split(piece["command"]))
             assert result.status == 0, result.err
-            assert "warning" not in result.err
+            assert "warning" not in result.err.replace(PROPOSALS, "")
             found.append(result.out)
     del sys.modules["policy"]
     assert len(found) == page.count("```python") + page.count("```console")

@@ -121,7 +121,8 @@ def test_eval_replays_a_file_and_shows_where_it_diverges(addition_run, engine, t
     assert result.status == 0
     scores = result.json
     assert 0 < scores.pop("span_f1") < 1
-    assert scores.pop("programs")["ADD1"]["precision"] == 1
+    # One of the seven calls of ADD1 is labelled CARRY.
+    assert scores.pop("programs")["ADD1"] == {"precision": 6 / 7, "recall": 1, "calls": 6}
     assert scores == {
         "count": 4,
         "exact": 0.5,

@@ -52,6 +52,7 @@ def test_parse_gives_back_the_experts_trees_and_everything_else_unchanged(expres
         assert 0.9 < record.pop("confidence") <= 1
         assert min(record.pop("call_confidence")) > 0.9
         assert record.pop("expected_errors") < 0.1
+        assert record.pop("labelled_by").startswith("model ")
         assert record == {**expert, "meta": {"n": [i]}, "version": 2}
     assert len(npl_tf.prepare(npl_tf.read_traces(target)).train) == 3
     assert_error(npl("parse", expression_run[0], source, "--out", source), "replace the input")

@@ -129,6 +129,7 @@ def test_a_killed_run_is_reported_and_an_interruption_ends_the_others(tmp_path):
     assert not multiprocessing.active_children()
 
 
+@pytest.mark.long
 def test_a_quick_experiment_runs_resumes_and_draws(tmp_path):
     command = ["reproduce", "expression", "--quick", "--jobs", 1, "--out", tmp_path]
     first = npl(*command)

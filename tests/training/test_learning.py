@@ -47,7 +47,7 @@ def test_flat_traces_improve_on_the_warm_up_alone(alone):
 def test_a_flat_lstm_fails_on_recursion_where_npl_succeeds(expression_run, printer):
     data = npl_tf.prepare(npl_tf.read_traces(expression_run[0].with_name("demos.jsonl.gz")))
     preset = dataclasses.replace(
-        DEFAULT, warm_up_steps=0, lattice_steps=0, harden_steps=600, rounds=1
+        DEFAULT, warm_up_steps=0, lattice_steps=0, harden_steps=1500, rounds=1
     )
     flat = fit(Recipe(data.spec, baselines.without_calls(data.train), preset=preset, script=False))
     task, rng = npl_tf.Expression(), np.random.default_rng(0)
