@@ -11,6 +11,7 @@ import argparse
 import collections
 import dataclasses
 import importlib
+import itertools
 import random
 import sys
 import tempfile
@@ -77,18 +78,29 @@ def scores(script: npl_tf.Script | None, tests: Sequence[Trace]) -> dict[str, An
     }
 
 
+def task_draw(name: str, traces: int, annotated: int, size: int, count: int, seed: int) -> None:
+    """While some trees are wrong, it annotates the traces that the search names, and goes on."""
+    task, given = BUILT_IN[name], training_traces(name, traces, annotated, seed)
+    problems = unseen_problems(task, size, count, data_seed=seed, traces=traces)
+    while True:
+        found, seconds = timed(npl_tf.induce, given)
+        results: dict[str, Any] = {"tree": None}
+        if found.script:
+            model = npl_tf.NPL(task.spec, npl_tf.Limits(), script=found.script)
+            results = npl_tf.evaluate_task(model, task, problems)
+        what = f"{name}, {sum(trace.annotated for trace in given)} of {traces}"
+        report(what, draw=seed, seconds=seconds, **results)
+        named = [index for index in found.to_annotate if index < traces]
+        if results["tree"] == 1 or not named:
+            return
+        experts = {one.name: one for one in training_traces(name, traces, traces, seed)}
+        for index in named:
+            given[index] = experts[given[index].name]
+
+
 def tasks(options: argparse.Namespace) -> None:
-    for name, traces, annotated, size, count in TASKS:
-        for seed in range(options.draws):
-            task = BUILT_IN[name]
-            found, seconds = timed(npl_tf.induce, training_traces(name, traces, annotated, seed))
-            results: dict[str, Any] = {"script": None}
-            if found.script:
-                model = npl_tf.NPL(task.spec, npl_tf.Limits(), script=found.script)
-                problems = unseen_problems(task, size, count, data_seed=seed, traces=traces)
-                results = npl_tf.evaluate_task(model, task, problems)
-            what = f"{name}, {annotated} of {traces}"
-            report(what, draw=seed, seconds=seconds, **results, to_annotate=found.to_annotate)
+    for setting, seed in itertools.product(TASKS, range(options.draws)):
+        task_draw(*setting, seed)
 
 
 def algorithms(options: argparse.Namespace) -> None:

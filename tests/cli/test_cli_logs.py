@@ -81,6 +81,12 @@ def test_a_bare_model_labels_a_new_log_with_no_option(tmp_path, monkeypatch):
     assert written[0][-3:] == ["call_1", "call_1_confidence", "call_labelled_by"]
     trees = outlines("labelled.csv", case="order")
     assert trees["A4"] == "FETCH[ walk pick ] FETCH[ walk pick ] SHIP[ pack send ]"
+    assert all(map(npl_tf.is_model_labelled, npl_tf.read_traces("labelled.csv", case="order")))
+    code = "import sys; sys.modules['tensorflow'] = None; from npl_tf import cli; cli.main()"
+    for words in (["eval", "labelled.csv", "--json"], ["parse", "new.csv"]):
+        command = [sys.executable, "-c", code, words[0], "model.keras", *words[1:]]
+        without_tensorflow = subprocess.run(command, capture_output=True, check=True, text=True)
+        assert without_tensorflow.stdout == npl(*command[3:]).out
     assert npl("eval", "model.keras", "labelled.csv", "--json").json["tree"] == 1
     assert npl("show", "model.keras", "new.csv", "--id", "A3", "--out", "a.json").status == 0
     assert '"name":"SHIP"' in Path("a.json").read_text()

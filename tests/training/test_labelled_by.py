@@ -4,7 +4,7 @@ import dataclasses
 import logging
 
 import pytest
-from helpers import QUICK, fit
+from helpers import QUICK, fit, npl
 from noisy_logs import noisy_traces
 from small_worlds import mailing
 
@@ -35,6 +35,14 @@ def test_flat_traces_alone_give_a_script_whose_calls_are_proposals(caplog):
     assert [one[1:] for one in calls_of(parsed.actions)] == [
         one[1:] for one in calls_of(long.actions)
     ]
+
+
+def test_a_task_is_learned_run_and_exported_with_no_annotation(tmp_path):
+    run = tmp_path / "run"
+    assert npl("train", "addition", "--annotated", 0, "--steps", 24, "--out", run).status == 0
+    assert npl("run", run, "9" * 50, 1)[:2] == (0, "1" + "0" * 50 + "\n")
+    assert npl("eval", run, "--digits", 60, "--count", 8, "--json").json["exact"] == 1
+    assert npl("export", run, tmp_path / "models").status == 0
 
 
 def test_a_noisy_log_gets_a_parser_of_its_segments_and_no_estimate():
