@@ -266,7 +266,8 @@ class _Search:
         left, self._effort.left = self._effort.left, math.inf  # rivals are few, and all are needed
         first = dict.fromkeys([*attempt.fitted, *self._annotated, *self._order])
         surveyed = {index: self._traces[index] for index in self._take(first, _SURVEYED_STEPS)}
-        script, lone, edges = survey(attempt.fit.script(with_rivals=True), surveyed, self._fields)
+        with_rivals = attempt.fit.script(with_rivals=True)
+        script, lone, branches = survey(with_rivals, surveyed, self._fields)
         self._effort.left = left
         if len(lone) > _MOST_LONE_BRANCHES:
             lone = list(dict.fromkeys(lone))[:_MOST_SUGGESTIONS]
@@ -277,10 +278,8 @@ class _Search:
                 to_annotate=[index for index in lone if index not in self._annotated],
                 open_to_parses=True,
             )
-        unshown, suggested = (
-            [one for one in edges if one and one.isdisjoint(self._annotated)],
-            list[int](),
-        )
+        unshown = [one for one in branches if one and one.isdisjoint(self._annotated)]
+        suggested: list[int] = []
         while unshown and len(suggested) < _MOST_SUGGESTIONS:
             candidates = self._shortest(sorted(set().union(*unshown)))
             suggested.append(max(candidates, key=lambda i: sum(i in one for one in unshown)))

@@ -61,19 +61,19 @@ class Survey(NamedTuple):
     Attributes:
         script: With its support and its doubts.
         lone: For each branch that has too little support, a trace that takes it.
-        edges: For each step from one node to another, the traces that take it.
+        branches: For each branch of each rule, the traces that take it.
     """
 
     script: Script
     lone: list[int]
-    edges: list[set[int]]
+    branches: list[set[int]]
 
 
 def survey(script: Script, traces: Mapping[int, Trace], fields: Sequence[Field]) -> Survey:
     """`script` explains the traces. Its doubts are those of rivals, which may not fit them all."""
     surveyor = _Surveyor(script, traces, fields)
     programs = {name: surveyor.program(name, one) for name, one in script.programs.items()}
-    return Survey(Script(programs, len(traces)), surveyor.lone, surveyor.edges)
+    return Survey(Script(programs, len(traces)), surveyor.lone, surveyor.branches)
 
 
 class _Surveyor:
@@ -81,7 +81,7 @@ class _Surveyor:
         self, script: Script, traces: Mapping[int, Trace], fields: Sequence[Field]
     ) -> None:
         self.lone: list[int] = []
-        self.edges: list[set[int]] = []
+        self.branches: list[set[int]] = []
         self._num_traces = len(traces)
         # All that a field can hold once its observation has been checked.
         self._closed: dict[Expression, set[Any]] = {
@@ -138,14 +138,15 @@ class _Surveyor:
             doubts = [Doubt(test, f"{where}, {cause}") for test, cause in cases]
             doubts += _standing(node.doubts, visits)
             for target in dict.fromkeys(leaf[1] for leaf in leaves(node.next)):
-                self.edges.append({visit.trace for visit in visits if visit.chosen == target})
                 goes = [("==", node.next, constant(target))] * (node.next[0] == "if")
-                if visits and not self.edges[-1]:
+                if visits and all(visit.chosen != target for visit in visits):
                     reason = f"{where}, the script goes on in a way that no trace did from there"
                     doubts.insert(0, Doubt(_all(*goes), reason))
                 for doubt in about_arguments[target] if target != END else ():
                     doubts.append(Doubt(_all(*goes, doubt.test), doubt.reason))
-            support = tuple(len({v.trace for v in own}) for _, _, own in _ends(node.next, visits))
+            ways = _takers(node.next, visits)
+            self.branches += ways + [one for r in node.args for one in _takers(r, arrivals[index])]
+            support = tuple(map(len, ways))
             nodes.append(dataclasses.replace(node, support=support, doubts=tuple(doubts)))
         return dataclasses.replace(program, nodes=tuple(nodes)).trimmed()
 
@@ -247,6 +248,11 @@ def _branches(
         sides[not test(*visit[:3])].append(visit)
     yield rule[2], (*path, rule[1]), sides[0]
     yield rule[3], (*path, ("not", rule[1])), sides[1]
+
+
+def _takers(rule: Expression, visits: list[_Visit]) -> list[set[int]]:
+    """For each branch of a rule, the traces that take it."""
+    return [{visit.trace for visit in own} for _, _, own in _ends(rule, visits)]
 
 
 def _ends(

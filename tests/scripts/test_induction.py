@@ -155,6 +155,20 @@ def test_a_branch_that_only_flat_traces_take_is_learned_and_one_of_them_is_named
     assert found.to_annotate == [2]
 
 
+def test_a_second_way_to_an_annotated_step_is_named_too():
+    def visiting(seed):
+        seen = {"locked": seed % 4 == 1, "jammed": seed % 4 == 2}
+
+        def program(rec, world):
+            with rec.call("ENTER"):
+                for name in ["KNOCK", *["FORCE"] * any(seen.values()), "PUSH"]:
+                    rec.op(name)
+
+        return recorded(seen, program, seed)
+
+    assert induce(mixed(list(map(visiting, range(24))), 2)).to_annotate == [2]
+
+
 def test_wrong_parses_are_outvoted():
     task = npl_tf.Addition()
     whole = traces_of(task, make_split(task, "train", traces=60, annotated=60))[::-1]
