@@ -104,7 +104,7 @@ def record(path: str, annotated: int = 16, flat: int = 496) -> None:
     npl_tf.write_traces(path, (t if i < annotated else t.flat() for i, t in enumerate(traces)))
 
 
-def judge(model: "npl_tf.NPL", seeds: Iterable[int], **executor_options: Any) -> float:
+def judge(model: npl_tf.NPL, seeds: Iterable[int], **executor_options: Any) -> float:
     """The share of levels that the model solves, all of them played side by side."""
     episodes = [Episode(seed) for seed in seeds]
     executor = npl_tf.Executor(model, len(episodes), **executor_options)

@@ -92,7 +92,7 @@ def solves(algorithm: Algorithm, policy: Policy, size: int, seed: int | str) -> 
             return world.solved()
         try:
             world.perform(operation.name, *operation.args)
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             break
     return False
 

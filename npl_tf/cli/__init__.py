@@ -53,7 +53,7 @@ _COMMANDS = {
 
 class _Parser(argparse_flags.ArgumentParser):
     def __init__(self, **options: object) -> None:
-        super().__init__(**options, inherited_absl_flags=None)
+        super().__init__(**options, inherited_absl_flags=None, suggest_on_error=True)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"npl: error: {message}; see `{self.prog} --help`\n")

@@ -87,14 +87,14 @@ def add_task_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--task", metavar="FILE.py", help="the model's task, if it is your own")
 
 
-def open_model(path: str) -> tuple["NPL", dict[str, Any]]:
+def open_model(path: str) -> tuple[NPL, dict[str, Any]]:
     model, record = open_any_model(path)
     if not isinstance(model, npl_tf.NPL):
         raise InputError(f"{path} is a memory model; use it with `npl memory`")
     return model, record
 
 
-def open_for_traces(path: str) -> "Model":
+def open_for_traces(path: str) -> Model:
     """The model, which starts without TensorFlow if it has a script."""
     from npl_tf.decoding.lazy import LazyModel
     from npl_tf.runs.config import read_script
@@ -104,7 +104,7 @@ def open_for_traces(path: str) -> "Model":
     except InputError:  # it has no script, or `open_model` says what is wrong
         return open_model(path)[0]
 
-    def load() -> "NPL":
+    def load() -> NPL:
         from npl_tf.runs.models import load_quietly
 
         return load_quietly(path)
@@ -118,11 +118,11 @@ def open_any_model(path: str) -> tuple[Any, dict[str, Any]]:
     return model, {"settings": model.assessment.data} if model.assessment else {}
 
 
-def with_progress(traces: Iterable["Trace"]) -> Iterable["Trace"]:
+def with_progress(traces: Iterable[Trace]) -> Iterable[Trace]:
     return tqdm(traces, unit=" traces", delay=2, leave=False, disable=None)
 
 
-def emit_traces(traces: Iterable["Trace"], path: str | None) -> None:
+def emit_traces(traces: Iterable[Trace], path: str | None) -> None:
     from npl_tf.traces.files import to_line, write_traces
 
     if path:

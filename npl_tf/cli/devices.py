@@ -15,7 +15,7 @@ def is_cluster() -> bool:
     return bool(os.environ.get("TF_CONFIG"))
 
 
-def strategy_of(devices: int) -> "tf.distribute.Strategy":
+def strategy_of(devices: int) -> tf.distribute.Strategy:
     """Call it before TensorFlow runs anything."""
     import tensorflow as tf
 
@@ -40,7 +40,7 @@ def strategy_of(devices: int) -> "tf.distribute.Strategy":
     )
 
 
-def check_on_chief(strategy: "tf.distribute.Strategy", check: Callable[[], None]) -> None:
+def check_on_chief(strategy: tf.distribute.Strategy, check: Callable[[], None]) -> None:
     """Fails on every worker if `check` fails on the chief, so that none waits for the others."""
     from npl_tf.backend import replicas
 

@@ -67,7 +67,7 @@ def _program_line(item: tuple[str, dict[str, Any]]) -> str:
 
 
 def _on_new_problems(
-    options: argparse.Namespace, model: "NPL", record: dict[str, Any]
+    options: argparse.Namespace, model: NPL, record: dict[str, Any]
 ) -> dict[str, Any]:
     from npl_tf.tasks.demonstrations import unseen_problems
 

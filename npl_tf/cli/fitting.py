@@ -62,7 +62,7 @@ def fit(model: Any, recipe: Any, folder: RunFolder, score: str) -> None:
         ) from error
 
 
-def save(model: Any, recipe: "Driver", options: argparse.Namespace, facts: dict[str, Any]) -> None:
+def save(model: Any, recipe: Driver, options: argparse.Namespace, facts: dict[str, Any]) -> None:
     """Finishes the run folder, whose record gets the `facts` too."""
     from npl_tf.runs import models
 

@@ -56,14 +56,14 @@ def given(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def read(
-    files: Sequence[str], options: argparse.Namespace, model: "Model | None" = None
-) -> "TraceFile":
+    files: Sequence[str], options: argparse.Namespace, model: Model | None = None
+) -> TraceFile:
     """The files' traces. A log is read as the model's own was, unless an option says otherwise."""
     remembered = model.assessment.data.get("columns") if model and model.assessment else None
     return npl_tf.read_traces(*files, remembered=remembered, **given(options))
 
 
-def wants_table(out: str | None, source: "TraceFile") -> bool:
+def wants_table(out: str | None, source: TraceFile) -> bool:
     """Whether `out` names a table. That is the source's own, so the source must be one log."""
     if not out or ending(out) not in LOG_ENDINGS:
         return False
@@ -73,7 +73,7 @@ def wants_table(out: str | None, source: "TraceFile") -> bool:
     return True
 
 
-def emit(traces: Iterable["Trace"], out: str | None, source: "TraceFile") -> None:
+def emit(traces: Iterable[Trace], out: str | None, source: TraceFile) -> None:
     if out and wants_table(out, source):
         source.logs[0].write(out, traces)
     else:

@@ -42,7 +42,7 @@ def main(options: argparse.Namespace) -> None:
     unknown: collections.Counter[str] = collections.Counter()
     marked = 0
 
-    def parsed() -> Iterator["Trace"]:
+    def parsed() -> Iterator[Trace]:
         nonlocal marked
         traces = common.with_progress(source)
         for trace in npl_tf.annotate(model, traces, reparse=options.reparse, engine=options.engine):

@@ -30,12 +30,12 @@ def is_task(name: str) -> bool:
     return name in TASK_NAMES or name.endswith(".py")
 
 
-def find_task(name: str, settings: Sequence[str] = ()) -> "Task":
+def find_task(name: str, settings: Sequence[str] = ()) -> Task:
     """A built-in task, or the one that a Python file defines. This runs that file."""
     return configure(_load(name), settings)
 
 
-def task_of(model: "NPL", task_file: str | None, record: Mapping[str, Any]) -> "Task":
+def task_of(model: NPL, task_file: str | None, record: Mapping[str, Any]) -> Task:
     """A run folder never names code to run, so a user's own task must be given each time."""
     from npl_tf.tasks import built_in_task
 
@@ -59,14 +59,14 @@ def configure(task: Any, settings: Sequence[str]) -> Any:
             raise InputError(f"the task {task.name} has no setting {key!r}; it has {known}")
         try:
             changes[key] = _BOOLEANS[text.lower()] if kinds[key] is bool else kinds[key](text)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise InputError(
                 f"{key} takes a value like {getattr(task, key)}, got {text!r}"
             ) from None
     return dataclasses.replace(task, **changes) if changes else task
 
 
-def _load(name: str) -> "Task":
+def _load(name: str) -> Task:
     if name not in TASK_NAMES and not (is_task(name) and Path(name).is_file()):
         raise InputError(f"there is no task {name!r}; use {TASK_HELP}")
     from npl_tf.tasks import BUILT_IN, Task

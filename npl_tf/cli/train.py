@@ -109,7 +109,7 @@ def _check_source(options: argparse.Namespace) -> None:
         raise InputError("--kind takes FIELD=category or FIELD=quantity")
 
 
-def _read_data(options: argparse.Namespace) -> tuple["Data", dict[str, Any]]:
+def _read_data(options: argparse.Namespace) -> tuple[Data, dict[str, Any]]:
     """The data, and how its logs were read."""
     from npl_tf.traces.preparation import Data, prepare
 
@@ -125,7 +125,7 @@ def _read_data(options: argparse.Namespace) -> tuple["Data", dict[str, Any]]:
     return prepare(traces, kinds=kinds, seed=options.data_seed), columns
 
 
-def _preset(options: argparse.Namespace) -> "Preset":
+def _preset(options: argparse.Namespace) -> Preset:
     preset = npl_tf.PAPER if options.preset == "paper" else npl_tf.DEFAULT
     if options.learning_rate is not None:
         preset = dataclasses.replace(preset, learning_rate=options.learning_rate)
@@ -134,7 +134,7 @@ def _preset(options: argparse.Namespace) -> "Preset":
     return preset.with_steps(options.steps) if options.steps else preset
 
 
-def _describe(recipe: "Recipe", inferred: bool) -> None:
+def _describe(recipe: Recipe, inferred: bool) -> None:
     from npl_tf.traces.examples import is_finished
 
     for line in str(recipe.spec).splitlines() if inferred else ():

@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from npl_tf.decoding.lazy import Model, with_weights
 from npl_tf.decoding.scripted import Replayer
@@ -19,7 +18,6 @@ from npl_tf.traces.records import to_step
 from npl_tf.traces.spans import SpanCounts, spans_of
 from npl_tf.traces.trace import OP, Trace
 
-T = TypeVar("T")
 _Replays = Iterator[tuple[Trace, Replay | InputError]]
 
 _STEPS_PER_CHUNK = 2**18
@@ -104,7 +102,9 @@ def _by_network(model: Model, traces: Iterable[Trace]) -> _Replays:
             example, run = result
             expected = example["actions"].copy()
             if example["trace"] is not trace:  # no run may match a number that only stands in
-                stand_ins = map(operator.is_not, example["trace"].actions, trace.actions)
+                stand_ins = map(
+                    operator.is_not, example["trace"].actions, trace.actions, strict=True
+                )
                 expected[list(stand_ins), 2:] = -1
             outcome = compare(run, expected, trace.annotated)
             done = (
@@ -158,7 +158,7 @@ def _with_tree(trace: Trace, tree: Tree | InputError) -> Trace:
     return dataclasses.replace(trace, extras=extras)
 
 
-def _process(
+def _process[T](
     model: Model, traces: list[Trace], function: Callable[[list[Example]], Sequence[T]]
 ) -> list[T | InputError]:
     """For each trace, `function`'s result, or why it cannot be encoded."""

@@ -49,7 +49,7 @@ def may_be_boolean(expression: Expression, fields: Mapping[str, Field], variable
 
 def _once(method: Callable[[Any, Expression], tf.Tensor]) -> Callable[[Any, Expression], tf.Tensor]:
     @functools.wraps(method)
-    def remembering(self: "Formulas", expression: Expression) -> tf.Tensor:
+    def remembering(self: Formulas, expression: Expression) -> tf.Tensor:
         key = method.__name__, repr(expression)  # as tuples, True and 1 would be one key
         results = self.own if reads(expression, "variable") else self.shared
         if key not in results:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from npl_tf.scripts.engines import TwoEngines
 from npl_tf.scripts.script import Script
@@ -20,16 +20,16 @@ class LazyModel(TwoEngines):
 
     spec: Spec
     script: Script
-    load: Callable[[], "NPL"]
+    load: Callable[[], NPL]
     assessment: Assessment | None
 
     @functools.cached_property
-    def loaded(self) -> "NPL":
+    def loaded(self) -> NPL:
         return self.load()
 
 
-Model: TypeAlias = "NPL | LazyModel"
+type Model = NPL | LazyModel
 
 
-def with_weights(model: Model) -> "NPL":
+def with_weights(model: Model) -> NPL:
     return model.loaded if isinstance(model, LazyModel) else model

@@ -61,7 +61,7 @@ def parse(
     others = [example for index, example in enumerate(examples) if index not in parses]
     found: Iterator[Parse]
     if model.parser and engine != "network":
-        found = map(_as_parse, others, model.parser(model.spec, others))
+        found = map(_as_parse, others, model.parser(model.spec, others), strict=True)
     else:
         found = iter(parse_by_network(model, others, penalty))
     found = (one._replace(example=keeping_marks(one.example, codec)) for one in found)

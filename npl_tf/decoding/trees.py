@@ -30,12 +30,12 @@ class Tree(NamedTuple):
     unknown: Sequence[str] = ()
 
     @classmethod
-    def whole(cls, actions: list[Action], confidence: float) -> "Tree":
+    def whole(cls, actions: list[Action], confidence: float) -> Tree:
         """Of a parser that rates only whole trees. Each call is at least as likely as its tree."""
         calls = sum(action.kind == PUSH for action in actions)
         return cls(actions, confidence, [confidence] * calls, 1 - confidence)
 
-    def keeping_marks(self, trace: Trace) -> "Tree":
+    def keeping_marks(self, trace: Trace) -> Tree:
         """With the calls that a person has marked in the trace, which are certain."""
         if not trace.marks:
             return self
@@ -77,11 +77,13 @@ class TreeFinder:
 
     def _by_weights(self, traces: list[Trace], examples: list[Example]) -> Iterator[Tree]:
         if traces and self._uses_parser and (parser := with_weights(self._model).parser):
-            yield from map(self._from_calls, traces, parser(self._model.spec, examples))
+            yield from map(
+                self._from_calls, traces, parser(self._model.spec, examples), strict=True
+            )
         elif traces:
             yield from self._by_network(traces, examples)
 
-    def _from_calls(self, trace: Trace, calls: "ParsedCalls") -> Tree:
+    def _from_calls(self, trace: Trace, calls: ParsedCalls) -> Tree:
         spans = []
         for (program, start, end), arguments in zip(calls.spans, calls.arguments, strict=True):
             if (row := (PUSH, program, *arguments)) not in self._calls:

@@ -91,7 +91,7 @@ class Controller(keras.layers.Layer):
             initializer = keras.initializers.RandomNormal(stddev=1.0)
         self.add_weight(name=name, shape=shape, initializer=initializer)
 
-    def bind(self) -> "BoundController":
+    def bind(self) -> BoundController:
         """Reads the weights before a loop. Read inside one, they are copied at every step."""
         return BoundController(self)
 

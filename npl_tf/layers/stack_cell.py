@@ -124,6 +124,6 @@ class StackCell(keras.layers.Layer):
         return {**super().get_config(), "controller": controller, "max_depth": self.max_depth}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "StackCell":
+    def from_config(cls, config: dict[str, Any]) -> StackCell:
         controller = keras.saving.deserialize_keras_object(config["controller"])
         return cls(**{**config, "controller": controller})

@@ -1,6 +1,7 @@
 """The parser for noisy logs: two kinds of model score the arcs of one exact lattice."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -171,7 +172,8 @@ class StackParser:
         spans = calls._replace(starts=calls.starts - firsts, ends=calls.ends - firsts).spans
         columns = spans, arguments.tolist(), calls.chances.tolist()
         bounds = np.searchsorted(traces, np.arange(count + 1)).tolist()
-        for own, others in zip(map(slice, bounds, bounds[1:]), missed.tolist(), strict=True):
+        owns = itertools.starmap(slice, itertools.pairwise(bounds))
+        for own, others in zip(owns, missed.tolist(), strict=True):
             yield ParsedCalls(columns[0][own], columns[1][own], columns[2][own], others)
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -184,7 +186,7 @@ class StackParser:
         return found
 
     @classmethod
-    def of(cls, arrays: Mapping[str, Any]) -> "StackParser":
+    def of(cls, arrays: Mapping[str, Any]) -> StackParser:
         def make(kind: Any, prefix: str = "", **given: Any) -> Any:
             names = (field.name for field in dataclasses.fields(kind) if field.name not in given)
             return kind(**{name: np.array(arrays[prefix + name]) for name in names}, **given)

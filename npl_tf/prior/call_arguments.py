@@ -29,7 +29,7 @@ class CallArguments:
     @classmethod
     def fit(
         cls, spec: Spec, calls: Sequence[Span], values: np.ndarray, arguments: np.ndarray
-    ) -> "CallArguments":
+    ) -> CallArguments:
         """Takes the calls' `clue_values` `[clue, call]` and their `arguments` `[call, slot]`."""
         clues, rules = np.zeros((len(spec.programs), spec.num_slots), int), {}
         programs = np.array([call[0] for call in calls])

@@ -35,7 +35,7 @@ class Counts(NamedTuple):
     moves: np.ndarray
 
     @classmethod
-    def of(cls, events: np.ndarray, moves: np.ndarray) -> "Counts":
+    def of(cls, events: np.ndarray, moves: np.ndarray) -> Counts:
         """From the counts `[position, event]`."""
         where = np.nonzero(events > _NEGLIGIBLE)
         return cls(where[0], where[1], events[where], moves)
@@ -62,7 +62,7 @@ class Ngrams:
         graph: StackGraph,
         annotated: tuple[Positions, Counts],
         flat: tuple[Positions, Counts] | None = None,
-    ) -> "Ngrams":
+    ) -> Ngrams:
         """Adds up the counts of annotated traces, and the expected ones of flat traces."""
         entries = [_entries(graph, *annotated, least=1)]
         if flat:  # a rare context would only give a flat trace its own first guess back

@@ -90,7 +90,7 @@ class StackGraph:
         arcs = np.array(sorted(self._arcs()))
         order, self.sources, self.targets, self.arc_stacks = arcs[:, :4].T
         ends = np.cumsum(np.unique(order, return_counts=True)[1]).tolist()
-        self.layers = list(map(slice, [0, *ends], ends))
+        self.layers = list(map(slice, [0, *ends], ends, strict=False))
         self.moves, self.arc_moves = np.unique(arcs[:, 4:], axis=0, return_inverse=True)
         coarse = self.moves.copy()
         coarse[:, 1] = np.minimum(coarse[:, 1], ANY_CALL)

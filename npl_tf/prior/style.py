@@ -43,7 +43,7 @@ class Style:
         }
 
     @classmethod
-    def of(cls, style: "Style | Mapping[str, Any] | Iterable[Sequence[int]]") -> "Style":
+    def of(cls, style: Style | Mapping[str, Any] | Iterable[Sequence[int]]) -> Style:
         """Takes a Style, its `get_config`, or the rows of numbers in a model of format 1."""
         if isinstance(style, Style):
             return style

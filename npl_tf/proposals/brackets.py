@@ -65,7 +65,8 @@ def find_brackets(traces: Sequence[Trace]) -> list[Brackets]:
 
 def _tokens(token: Callable[[Action, str], Hashable], trace: Trace) -> list[Hashable]:
     operations = trace.operations
-    return list(map(token, operations, [*(action.name for action in operations[1:]), ""]))
+    following = [*(action.name for action in operations[1:]), ""]
+    return list(map(token, operations, following, strict=False))
 
 
 def _score(brackets: Brackets, traces: Sequence[Trace]) -> float:

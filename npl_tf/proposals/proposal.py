@@ -58,7 +58,7 @@ def propose(traces: Iterable[Trace], spec: Spec | None = None) -> Proposal:
         # Segments are a poor guess beside the calls that a person has marked.
         guess = not any(trace.marks for trace in marked)
         segments = find_segments(traces, _names(spec)) if guess else [[]] * len(traces)
-        trees = list(map(build_tree, traces, segments))
+        trees = list(map(build_tree, traces, segments, strict=True))
         found = dataclasses.replace(found, to_annotate=(), open_to_parses=False)
     if any(trace.marks for trace in marked):
         return _keeping_marks(Proposal(trees, found), marked, spec)
@@ -73,11 +73,11 @@ def _keeping_marks(proposal: Proposal, traces: Sequence[Trace], spec: Spec) -> P
         for mark in (one for one in trace.marks if one[1:] in proposed):
             renamed[proposed[mark[1:]]] = mark.call
     named = [[renamed.get(action, action) for action in tree] for tree in proposal.trees]
-    trees = list(map(with_marks, named, traces, spread_marks(traces)))
+    trees = list(map(with_marks, named, traces, spread_marks(traces), strict=True))
     for attempt in (trees, named) if proposal.induction.script else ():
         if (found := _induce(traces, map(calls_of, attempt), spec, Effort(_EFFORT))).script:
             marks = (trace.marks for trace in traces)
-            return Proposal(list(map(with_marks, attempt, traces, marks)), found)
+            return Proposal(list(map(with_marks, attempt, traces, marks, strict=True)), found)
     return Proposal(trees, proposal.induction)
 
 
@@ -89,7 +89,7 @@ def _induce(
     traces: Sequence[Trace], stretches: Iterable[Iterable[Mark]], spec: Spec, effort: Effort
 ) -> Induction:
     """As if the stretches were annotations."""
-    trees = map(build_tree, traces, stretches)
+    trees = map(build_tree, traces, stretches, strict=True)
     annotated = [
         dataclasses.replace(trace, actions=tree, annotated=True, marks=[])
         for trace, tree in zip(traces, trees, strict=True)

@@ -50,4 +50,4 @@ def same(one: Action, other: Action) -> bool:
 
 
 def all_same(ones: Sequence[Action], others: Sequence[Action]) -> bool:
-    return len(ones) == len(others) and all(map(same, ones, others))
+    return len(ones) == len(others) and all(map(same, ones, others, strict=True))

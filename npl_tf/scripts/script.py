@@ -51,7 +51,7 @@ class Node:
     support: tuple[int, ...] = ()
     doubts: tuple[Doubt, ...] = ()
 
-    def rewritten(self, change: Callable[[Expression], Expression]) -> "Node":
+    def rewritten(self, change: Callable[[Expression], Expression]) -> Node:
         """With `change` applied to every part of every expression."""
         return dataclasses.replace(
             self,
@@ -75,7 +75,7 @@ class Program:
     variables: tuple[str, ...]
     nodes: tuple[Node, ...]
 
-    def trimmed(self) -> "Program":
+    def trimmed(self) -> Program:
         """The same program without the variables that nothing reads."""
         read = [e for n in self.nodes for e in (*n.args, n.next, *(one.test for one in n.doubts))]
         numbers = {index: index for index in range(self.arity)}
@@ -131,7 +131,7 @@ class Script:
         return {"programs": programs, "traces": self.traces}
 
     @classmethod
-    def of(cls, config: Mapping[str, Any]) -> "Script":
+    def of(cls, config: Mapping[str, Any]) -> Script:
         """Takes the result of `get_config`, also after it has been through JSON."""
 
         def node(doubts: Any, **members: Any) -> Node:

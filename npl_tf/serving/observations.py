@@ -102,7 +102,7 @@ class FieldInput:
             return literals
         return tf.where((self.indices < 0) & ~self.absent, self._unlisted[0], literals)
 
-    def columns(self, others: "dict[str, FieldInput]") -> tf.Tensor:
+    def columns(self, others: dict[str, FieldInput]) -> tf.Tensor:
         """Its part of the network's rows, float32 `[batch, cell]`."""
         field = self.field
         if not field.categories:

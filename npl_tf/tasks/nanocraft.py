@@ -144,7 +144,7 @@ class NanoCraft(Task):
                 colours=1 + max(map(COLOURS.index, fields["colour"].categories)),
                 materials=1 + max(map(MATERIALS.index, fields["material"].categories)),
             )
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             return None
         return None if misfit(spec, task.spec) else task
 

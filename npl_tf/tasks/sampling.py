@@ -1,14 +1,11 @@
 """Drawing problems that differ from each other."""
 
 from collections.abc import Callable, Hashable
-from typing import TypeVar
-
-P = TypeVar("P", bound=Hashable)
 
 _PATIENCE = 1000
 
 
-def draw_distinct(sample: Callable[[], P], count: int, taken: set[P]) -> list[P]:
+def draw_distinct[P: Hashable](sample: Callable[[], P], count: int, taken: set[P]) -> list[P]:
     """Draws `count` problems outside `taken`, and adds them to it.
 
     Returns fewer only when the problems have run out, as the 100 one-digit sums do.

@@ -132,7 +132,7 @@ class Task(World):
         """The outputs by name, each `[batch, ...]`, from a final state."""
         raise InputError(f"the task {self.name} has an `example_request`, but no `write_answers`")
 
-    def matching(self, spec: Spec) -> "Task | None":
+    def matching(self, spec: Spec) -> Task | None:
         """This task, with settings under which a model of `spec` can act in it, if it has any."""
         return None if misfit(spec, self.spec) else self
 

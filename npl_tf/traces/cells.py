@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from types import NoneType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ NUMBERS = {int, float}
 LARGEST = 3.4e38  # in float32
 
 _SCALARS = {str, bool, NoneType, *NUMBERS}
-
-T = TypeVar("T")
 
 
 def plain(value: Any) -> Any:
@@ -108,7 +106,7 @@ def is_ever_absent(cells: list[Any], size: int) -> bool:
     return any(cells[i : i + size].count(None) == size for i in range(0, len(cells), size))
 
 
-def over_observations(trace: Trace, read: Callable[[Sequence[Observation]], T]) -> T:
+def over_observations[T](trace: Trace, read: Callable[[Sequence[Observation]], T]) -> T:
     """`read` of a trace's recorded observations. An error names the first step that causes it."""
     observations = trace.recorded_observations
     try:

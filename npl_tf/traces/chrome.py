@@ -74,5 +74,5 @@ def _microseconds(times: Iterable[Any]) -> Iterator[int]:
                 moment = datetime.datetime.fromisoformat(time)
                 time = moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
             yield round(time * 1e6)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             return

@@ -138,7 +138,7 @@ class Codec:
         for key, action in {id(action): action for action in trace.actions}.items():
             _, slots = self._indices.get((action.kind, action.name), (0, []))
             if len(slots) == len(action.args):
-                args = tuple(map(_Slot.nearest, slots, action.args))
+                args = tuple(map(_Slot.nearest, slots, action.args, strict=True))
                 if args != action.args:
                     changed[key] = action._replace(args=args)
         if not changed:

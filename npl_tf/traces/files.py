@@ -32,11 +32,11 @@ class TraceFile:
         name: How messages refer to them all.
     """
 
-    parts: Sequence["Path | Log"]
+    parts: Sequence[Path | Log]
     name: str
 
     @property
-    def logs(self) -> list["Log"]:
+    def logs(self) -> list[Log]:
         return [part for part in self.parts if not isinstance(part, Path)]
 
     def __iter__(self) -> Iterator[Trace]:

@@ -40,7 +40,7 @@ class Limits:
             )
 
     @classmethod
-    def of_run(cls, actions: np.ndarray) -> "Limits":
+    def of_run(cls, actions: np.ndarray) -> Limits:
         """The smallest limits that hold one whole run, `[steps, action_size]`."""
         kinds = actions[:, 0]
         # The last return is the lattice's exit, not one of its arcs.
@@ -55,7 +55,7 @@ class Limits:
     @classmethod
     def of(
         cls, examples: Any, *, depth: int | None = None, transitions: int | None = None
-    ) -> "Limits":
+    ) -> Limits:
         """The smallest limits that hold every annotated example of a dataset or list.
 
         `depth` and `transitions` set those limits instead. An example beyond them is an error.
@@ -75,17 +75,17 @@ class Limits:
         return dataclasses.replace(cls.covering(needs), **chosen)
 
     @classmethod
-    def covering(cls, limits: Iterable["Limits"]) -> "Limits":
+    def covering(cls, limits: Iterable[Limits]) -> Limits:
         distinct = {cls(), *limits}
         names = [field.name for field in dataclasses.fields(cls)]
         return cls(**{name: max(getattr(one, name) for one in distinct) for name in names})
 
-    def capped(self) -> "Limits":
+    def capped(self) -> Limits:
         """The nearest limits that a lattice may have."""
         depth, transitions = min(self.depth, MAX_LATTICE), min(self.transitions, MAX_LATTICE)
         return dataclasses.replace(self, depth=depth, transitions=transitions)
 
-    def holds(self, other: "Limits") -> bool:
+    def holds(self, other: Limits) -> bool:
         """Whether the linear lattice of these limits has every tree that `other`'s has."""
         if other.depth > self.depth or (other.empty_calls and not self.empty_calls):
             return False

@@ -73,7 +73,7 @@ class Scores:
         return f"{self.count:,} traces: {', '.join(parts)}"
 
     @classmethod
-    def of(cls, outcomes: Sequence[Outcome]) -> "Scores":
+    def of(cls, outcomes: Sequence[Outcome]) -> Scores:
         if not outcomes:
             raise ValueError("there are no traces to score")
         trees = [outcome.tree for outcome in outcomes if outcome.tree is not None]

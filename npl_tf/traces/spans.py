@@ -7,13 +7,12 @@ import collections
 import dataclasses
 import math
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from npl_tf.traces.trace import OP, POP, PUSH, Trace
 
-T = TypeVar("T")
 Span = tuple[Any, int, int]  # the program, its first operation, and the one after its last
 
 
@@ -81,7 +80,7 @@ class SpanCounts:
         }
 
 
-def with_calls(
+def with_calls[T](
     operations: Sequence[T], spans: Sequence[Span], returning: T, finished: bool
 ) -> list[T]:
     """The actions of a tree, from spans that hold their call's action, in the order of opening.

@@ -203,7 +203,7 @@ class Spec:
         return dataclasses.asdict(self)
 
     @classmethod
-    def of(cls, spec: "Spec | Mapping[str, Any]") -> "Spec":
+    def of(cls, spec: Spec | Mapping[str, Any]) -> Spec:
         """Takes a Spec or the result of its `get_config`."""
         if isinstance(spec, Spec):
             return spec

@@ -102,7 +102,7 @@ class Trace:
     def finished(self) -> bool:
         return bool(self.actions) and self.actions[-1].kind == POP
 
-    def flat(self) -> "Trace":
+    def flat(self) -> Trace:
         """The same demonstration without its calls. It keeps its `marks`."""
         actions = self.operations + [RETURN] * self.finished
         of_tree = ("call_confidence", "labelled_by")

@@ -37,7 +37,7 @@ class Proposed(NamedTuple):
     induction: Induction
 
     @classmethod
-    def of(cls, spec: Spec, train: Sequence[Example], validation: Sequence[Example]) -> "Proposed":
+    def of(cls, spec: Spec, train: Sequence[Example], validation: Sequence[Example]) -> Proposed:
         logger.info("no training trace is annotated, so the calls will be proposals")
         examples, codec = [*train, *validation], Codec(spec)
         traces = [trace_of(example, codec).flat() for example in examples]

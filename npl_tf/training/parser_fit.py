@@ -156,7 +156,7 @@ def _weigh(tried: Sequence[Fold], count: int) -> tuple[np.ndarray, float]:
         for _, held_out, scores in tried:
             loss, slopes = held_out.loss(blend(weights, scores[:count]))
             total += loss
-            gradient += [sum(map(np.vdot, one, slopes)) for one in scores[:count]]
+            gradient += [sum(map(np.vdot, one, slopes, strict=True)) for one in scores[:count]]
         return total, gradient
 
     weights = minimize(objective, usual, iterations=20, tolerance=1e-4)

@@ -55,7 +55,7 @@ class Preset:
             self.learning_rate, weight_decay=self.weight_decay, global_clipnorm=self.gradient_norm
         )
 
-    def with_steps(self, steps: int) -> "Preset":
+    def with_steps(self, steps: int) -> Preset:
         """One round of about `steps` steps, with the phases in the same proportions."""
         if steps < 1:
             raise InputError(f"steps must be at least 1, got {steps}")

@@ -44,7 +44,7 @@ class Progress:
             np.savez(temporary, header=np.bytes_(json.dumps(header)), **arrays)
 
     @classmethod
-    def of(cls, data: bytes, path: Path, fingerprint: str) -> "Progress":
+    def of(cls, data: bytes, path: Path, fingerprint: str) -> Progress:
         """Reads the contents of the checkpoint `path`."""
         remedy = "delete it to start again"
         try:

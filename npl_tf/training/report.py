@@ -42,7 +42,7 @@ class Parsing:
     flat_helped: bool
 
     @classmethod
-    def of(cls, by: str, counts: SpanCounts, baseline: SpanCounts, flat_helped: bool) -> "Parsing":
+    def of(cls, by: str, counts: SpanCounts, baseline: SpanCounts, flat_helped: bool) -> Parsing:
         calls = sum(annotated for _, _, annotated in counts.traces)
         span_f1 = counts.f1 if calls else None
         return cls(by, span_f1, counts.margin, baseline.f1 or 0.0, calls, flat_helped)
@@ -94,16 +94,14 @@ class Report:
     train: Scores
     validation: Scores | None
     steps: int
-    network: "Report | None" = None
+    network: Report | None = None
     no_script: str | None = None
     conflict: bool = False
     to_annotate: Sequence[str] = ()
     parsing: Parsing | None = None
 
     @classmethod
-    def of(
-        cls, train: Scores, validation: Scores | None, steps: int, may_be_noisy: bool
-    ) -> "Report":
+    def of(cls, train: Scores, validation: Scores | None, steps: int, may_be_noisy: bool) -> Report:
         """Of a network."""
         verdict = Verdict.NOT_LEARNED
         if train.perfect:
@@ -114,7 +112,7 @@ class Report:
             verdict = Verdict.APPROXIMATE
         return cls(verdict, train, validation, steps)
 
-    def given(self, found: Induction, to_annotate: Sequence[str]) -> "Report":
+    def given(self, found: Induction, to_annotate: Sequence[str]) -> Report:
         """This report on the network, joined with the result of the search for a script."""
         if not found.script:
             return dataclasses.replace(
@@ -127,12 +125,12 @@ class Report:
         assert train is not None
         return Report(Verdict.LEARNED, train, validation, self.steps, self, to_annotate=to_annotate)
 
-    def with_parsing(self, parsing: Parsing | None) -> "Report":
+    def with_parsing(self, parsing: Parsing | None) -> Report:
         only = self.verdict == Verdict.NOT_LEARNED and parsing and not parsing.failed
         verdict = Verdict.PARSES_ONLY if only else self.verdict
         return dataclasses.replace(self, verdict=verdict, parsing=parsing)
 
-    def of_proposal(self, has_calls: bool) -> "Report":
+    def of_proposal(self, has_calls: bool) -> Report:
         """This report, for a run that had no annotated trace."""
         report = dataclasses.replace(self, train=dataclasses.replace(self.train, tree=None))
         if self.verdict == Verdict.LEARNED and not self.network:

@@ -11,6 +11,8 @@ import pytest
 from helpers import assert_error, npl, read_lines
 from logs import outlines, saved
 
+import npl_tf
+
 ORDERS = Path(__file__).parents[2] / "examples/orders.csv"
 LOG = "order;activity;time;task\na;pick;10;B-T\nb;pick;5;\na;pack;12;I-T\na;send;13;\n"
 

@@ -61,7 +61,7 @@ def open_model(path: str, memory_rows: int | None = None) -> tuple[Any, dict[str
 
 def task_and_level(
     options: argparse.Namespace, record: Mapping[str, Any]
-) -> tuple["MemoryTask", "Level"]:
+) -> tuple[MemoryTask, Level]:
     """Of the new problems that the options ask for."""
     described = record.get("settings", {}).get("task")
     if options.task and (not described or described["name"] != options.task):

@@ -88,7 +88,7 @@ def _sizes(options: argparse.Namespace) -> dict[str, Any]:
     return sizes
 
 
-def _task(options: argparse.Namespace) -> "MemoryTask":
+def _task(options: argparse.Namespace) -> MemoryTask:
     from npl_tf.memory import QuestionFile
 
     if options.data:
@@ -100,7 +100,7 @@ def _task(options: argparse.Namespace) -> "MemoryTask":
     return tasks.configure(task, [*options.set, *changes])
 
 
-def _training(options: argparse.Namespace, task: "MemoryTask", sizes: dict[str, Any]) -> "Training":
+def _training(options: argparse.Namespace, task: MemoryTask, sizes: dict[str, Any]) -> Training:
     paper = options.preset == "paper"
     model = task.PAPER_MODEL if paper else task.TRAINING.model
     if options.model == "lstm":

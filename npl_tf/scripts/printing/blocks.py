@@ -35,7 +35,7 @@ class Block:
     test: Expression | None = None
     support: tuple[Support, Support] = ((), ())
 
-    def flipped(self) -> "Block":
+    def flipped(self) -> Block:
         """The same branch with the opposite test."""
         test = self.test and negated(self.test)
         return Block(self.targets[::-1], test=test, support=self.support[::-1])

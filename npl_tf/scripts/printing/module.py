@@ -54,7 +54,7 @@ def python_module(script: Script, spec: Spec) -> str:
     free = script.free_fields()
     notation = _Python(spec.fields, free)
     names = distinct(map(_identifier, script.programs), _RESERVED | vars(builtins).keys())
-    functions = list(map(notation.function, names, script.programs.values()))
+    functions = list(map(notation.function, names, script.programs.values(), strict=True))
     checks = [f"def {name}{rest}" for rest, name in notation.checks.items()]
     checks[:1] = [f"# Cases that training left open.\n\n\n{first}" for first in checks[:1]]
     executor = [

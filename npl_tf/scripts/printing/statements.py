@@ -33,14 +33,14 @@ class Check(NamedTuple):
 
 class If(NamedTuple):
     test: Expression
-    then: list["Statement"]
-    otherwise: list["Statement"]
+    then: list[Statement]
+    otherwise: list[Statement]
     support: tuple[Support, Support] = ((), ())  # where the test holds, and where it does not
 
 
 class While(NamedTuple):
     test: Expression | None  # None for a loop that only a jump ends
-    body: list["Statement"]
+    body: list[Statement]
     support: tuple[Support, Support] = ((), ())
 
 

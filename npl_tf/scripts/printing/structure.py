@@ -41,7 +41,7 @@ def structure(program: Program, *, doubts: bool) -> Function:
         body = _Writer(graph).sequence(START, END, _Loops())
         if _indents(body) > _MOST_INDENTS:
             raise _TangledError
-    except (_TangledError, RecursionError):
+    except _TangledError, RecursionError:
         entries = count_entries(graph)
         joins = [index for index in graph if index == START or entries[index] > 1]
         body = _state_machine(graph, sorted(joins), len(variables))

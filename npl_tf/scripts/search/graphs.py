@@ -116,7 +116,7 @@ def _reachable(places: Sequence[Place], starts: Iterable[int]) -> list[int]:
     return found
 
 
-def _improved(search: "_Search", graph: Graph) -> Graph:
+def _improved(search: _Search, graph: Graph) -> Graph:
     effort = graph.rules.effort
     floor, changes = effort.left - _EFFORT, _changes(graph)
     while effort.left > floor and (edges := next(changes, None)):

@@ -44,7 +44,7 @@ class Seal(NamedTuple):
     shown: str  # of what the outline showed
 
     @classmethod
-    def of(cls, trace: Trace, state: str, tree: Sequence[Action]) -> "Seal":
+    def of(cls, trace: Trace, state: str, tree: Sequence[Action]) -> Seal:
         given = without_model_labels(trace)
         marks = [(spell(call), start, end) for call, start, end in given.marks]
         return cls(

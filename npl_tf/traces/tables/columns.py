@@ -76,7 +76,7 @@ class Columns:
             if value not in (None, (), False)
         }
 
-    def over(self, remembered: Mapping[str, Any]) -> "Columns":
+    def over(self, remembered: Mapping[str, Any]) -> Columns:
         """These settings, and for the others those with which a model's training log was read."""
         stale = ["instances"] if self.calls else []
         return Columns(**{k: v for k, v in remembered.items() if k not in stale} | self.settings())
@@ -89,7 +89,7 @@ class Columns:
         standard = itertools.chain(*STANDARD.values())
         return len(names & set(map(_spelling, own))), len(names & set(map(_spelling, standard)))
 
-    def found_in(self, header: Sequence[str], remembered: Mapping[str, Any]) -> "Columns":
+    def found_in(self, header: Sequence[str], remembered: Mapping[str, Any]) -> Columns:
         """The settings in full, with each name as the header spells it.
 
         A new log may lack remembered labels, or have a standard name for a remembered one.

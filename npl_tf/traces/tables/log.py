@@ -123,7 +123,7 @@ class Log:
                 yield self._lifecycle.joined(rows)
 
     def __iter__(self) -> Iterator[Trace]:
-        return itertools.starmap(self._trace, zip(self._ids, self._cases(), strict=True))
+        return map(self._trace, self._ids, self._cases(), strict=True)
 
     def _trace(self, name: str, steps: list[Step]) -> Trace:
         source = f"{self._table.name}, {self._table.place(steps[0][1])}"

@@ -101,7 +101,7 @@ def as_text(column: pa.ChunkedArray) -> pa.Array:
         column = pc.if_else(pc.is_nan(column), None, column)
     try:
         text = column.cast(pa.string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # such as lists, or Polars' categories
+    except pa.ArrowNotImplementedError, pa.ArrowInvalid:  # such as lists, or Polars' categories
         values = column.to_pylist()
         cells = (v if isinstance(v, str | None) else json.dumps(v, default=str) for v in values)
         text = pa.chunked_array([pa.array(cells, pa.string())])

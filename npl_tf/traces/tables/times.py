@@ -171,7 +171,7 @@ def _read_distinct(
             problem = "is not between the years 1700 and 2250" * (not 1700 <= moment.year <= 2250)
             if zone != (first_zone := first_zone or zone):
                 problem = f"has {zone}, but the first has {first_zone}; write them all alike"
-        except (ValueError, ArithmeticError, re.error):
+        except ValueError, ArithmeticError, re.error:
             problem = cause
         if problem:
             raise _Unreadable(int(np.argmax(indices == index)), problem)
