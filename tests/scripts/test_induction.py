@@ -157,7 +157,7 @@ def test_a_branch_that_only_flat_traces_take_is_learned_and_one_of_them_is_named
 
 def test_a_second_way_to_an_annotated_step_is_named_too():
     def visiting(seed):
-        seen = {"locked": seed % 4 == 1, "jammed": seed % 4 == 2}
+        seen = {"locked": seed % 2 == 1, "jammed": seed % 4 >= 2}
 
         def program(rec, world):
             with rec.call("ENTER"):
