@@ -46,6 +46,7 @@ def test_the_readmes_commands(addition_run, brief_training, tmp_path, monkeypatc
     commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("npl ")]
     assert len(commands) > 5
     commands.remove(README_TRAINING)
+    shutil.copytree(ROOT / "examples", "examples")
     shutil.copytree(addition_run[0], README_TRAINING[-1])
     for words in commands:
         result = npl(*words)
@@ -53,6 +54,8 @@ def test_the_readmes_commands(addition_run, brief_training, tmp_path, monkeypatc
         assert "warning" not in result.err, words
         if "train" in words[:2]:
             assert result.out.startswith("learned"), words
+        if words[0] == "explain":
+            assert [result.out] == blocks("README.md", "text")
 
 
 @pytest.mark.long

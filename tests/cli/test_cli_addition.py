@@ -19,7 +19,10 @@ ENGINES = pytest.mark.parametrize("engine", ["script", "network"])
 def test_training_learns_and_keeps_its_streams_clean(addition_run):
     folder, result = addition_run
     assert result.status == 0, result.err
-    assert result.out.startswith("learned after 2,400 steps")
+    *_, last = history = json.loads((folder / "run.json").read_text())["history"]
+    exact_after = next(entry["steps"] for entry in history if entry["val_exact"] == 1)
+    assert last["steps"] == max(2 * exact_after, 1000) < 2000
+    assert result.out.startswith(f"learned after {last['steps']:,} steps")
     assert "100%|" in result.err
     assert not [
         word for word in ("WARNING", "oneDNN", "cuda", ".cc:", ".py:") if word in result.err
@@ -121,8 +124,8 @@ def test_eval_replays_a_file_and_shows_where_it_diverges(addition_run, engine, t
     assert result.status == 0
     scores = result.json
     assert 0 < scores.pop("span_f1") < 1
-    # One of the seven calls of ADD1 is labelled CARRY.
-    assert scores.pop("programs")["ADD1"] == {"precision": 6 / 7, "recall": 1, "calls": 6}
+    # Of nine calls of ADD1, one is labelled CARRY, and two are in the unreadable trace.
+    assert scores.pop("programs")["ADD1"] == {"precision": 6 / 7, "recall": 6 / 8, "calls": 8}
     assert scores == {
         "count": 4,
         "exact": 0.5,
