@@ -4,13 +4,18 @@ configure_tensorflow()
 
 import hypothesis
 import pytest
-from helpers import README_TRAINING, npl, without_script
+from helpers import README_TRAINING, npl, reset_logging, without_script
 from loader_process import Loader
 
 import npl_tf
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def usual_logging():
+    reset_logging()
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+import absl.logging
 import numpy as np
 
 import npl_tf
@@ -74,6 +75,15 @@ class Result(NamedTuple):
         return json.loads(self.out)
 
 
+def reset_logging():
+    """Undoes what the command sets for its process."""
+    logger = logging.getLogger("npl_tf")
+    logger.handlers, logger.propagate = [], True
+    logger.setLevel(logging.NOTSET)
+    absl.logging.set_verbosity(absl.logging.WARNING)
+    logging.root.setLevel(logging.WARNING)
+
+
 def npl(*words, process=False):
     """Runs the command: in this process, unless its start-up is under test."""
     words = list(map(str, words))
@@ -81,7 +91,6 @@ def npl(*words, process=False):
         done = subprocess.run([*COMMAND, *words], capture_output=True, text=True, check=False)
         return Result(done.returncode, done.stdout, done.stderr)
     out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
-    logger, root_level = logging.getLogger("npl_tf"), logging.root.level
     with (
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),
@@ -91,9 +100,7 @@ def npl(*words, process=False):
             cli.main(["npl", *words])
         except SystemExit as stop:
             status = stop.code
-    logger.handlers, logger.propagate = [], True
-    logger.setLevel(logging.NOTSET)
-    logging.root.setLevel(root_level)
+    reset_logging()
     return Result(status, out.buffer.getvalue().decode(), err.getvalue())
 
 

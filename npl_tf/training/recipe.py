@@ -112,7 +112,8 @@ class Recipe(Driver):
         found = self.proposed.induction if self.proposed else None
         self.scripts = ScriptSearch(spec, self.train, self.validation, found) if script else None
         self._parsers = ParserChoice(spec, examples)
-        self._only_hardens = bool(self.script) and self._may_skip_lattice
+        other_phases = {entry["phase"] for entry in self.progress.history} - {Phase.HARDEN}
+        self._only_hardens = bool(self.script) and self._may_skip_lattice and not other_phases
         self._fit_plan_to_script()
         if self.scripts and trees:  # the stopped run may have found one from its parses
             self.scripts.retry(trees)

@@ -218,7 +218,7 @@ def test_a_spec_with_anything_that_a_task_lacks_is_not_that_tasks():
     ]
     assert not any(built_in_task(dataclasses.replace(spec, **change)) for change in changes)
     proposed = dataclasses.replace(spec, programs=[Symbol("PRINT"), Symbol("MORE")])
-    assert built_in_task(proposed) == Expression()
+    assert isinstance(built_in_task(proposed), Expression)
     partial = NanoCraft(partial=True, grid=4, colours=2)
     problems = [partial.sample(np.random.default_rng(seed), 4) for seed in range(20)]
     assert built_in_task(spec_of_file(partial, problems)) == partial

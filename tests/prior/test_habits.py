@@ -54,7 +54,8 @@ def test_a_style_survives_json_and_is_read_from_the_rows_of_format_1():
 
 def test_hardening_settles_only_where_calls_can_hide():
     def phases(task, **options):
-        recipe = npl_tf.Recipe(task.spec, npl_tf.make_splits(task, traces=20, **options)["train"])
+        train = npl_tf.make_splits(task, traces=20, **options)["train"]
+        recipe = npl_tf.Recipe(task.spec, train, script=False)
         return [epoch.phase for epoch in recipe.plan if epoch.round == 0]
 
     assert Phase.SETTLE not in phases(npl_tf.Addition())

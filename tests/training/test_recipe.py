@@ -30,7 +30,7 @@ from npl_tf.training.stages import LATTICE_PREFIX
 
 
 @pytest.mark.parametrize(
-    ("script", "verdict", "steps"), [(False, Verdict.UNCONFIRMED, 100), (True, Verdict.LEARNED, 60)]
+    ("script", "verdict", "steps"), [(False, Verdict.UNCONFIRMED, 100), (True, Verdict.LEARNED, 40)]
 )
 def test_a_killed_run_resumes_to_the_same_weights(script, verdict, steps, tmp_path, caplog):
     data = data_of(countdown(2, True), *(countdown(n, False) for n in range(5)))
