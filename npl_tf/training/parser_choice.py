@@ -36,14 +36,16 @@ class ParserChoice:
         logger.info("fitting a parser to the annotated traces, by cross-validation")
         return fit_parser(self._spec, self._examples)
 
-    def network_is_done(self, model: NPL, score: float, conflict: bool) -> bool:
+    def network_is_done(self, model: NPL, score: float, conflict: bool, first_look: bool) -> bool:
         """Whether more training is of no use to a network that has had its warm-up.
 
         Args:
             score: Its share of right operations in held-out traces.
             conflict: Whether two traces contradict each other, so that no exact fit exists.
+            first_look: False once it has learned from flat traces, which may unsettle it at first.
         """
-        hopeless = score < (stages.HOPELESS_IF_NOISY if conflict else stages.HOPELESS)
+        least = stages.HOPELESS_IF_NOISY if conflict else stages.HOPELESS
+        hopeless = first_look and score < least
         if not (hopeless or conflict) or not self._lattice_holds_the_calls():
             return False
         seen = Scores.of(replay_outcomes(model, _some(self._annotated)))

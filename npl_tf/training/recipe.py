@@ -307,13 +307,14 @@ class Recipe(Driver):
         return not goes_on
 
     def gives_up(self) -> bool:
-        due = 0 <= self.steps_done - stages.FIRST_LOOK < self.steps_per_epoch
+        look = (self.steps_done - stages.FIRST_LOOK) // self.steps_per_epoch
+        due = 0 <= look < stages.LOOKS
         sees_all = self._detail or not any(self._encoder["markers"] or ())
         if not (due and sees_all and self._may_need_parser) or self.preset.paper_schedule:
             return False
         conflict = bool(self.scripts and self.scripts.found.conflict)
         self._gave_up = self._parsers.network_is_done(
-            self.model, self.progress.best_score, conflict
+            self.model, self.progress.best_score, conflict, first_look=look == 0
         )
         return self._gave_up
 

@@ -60,8 +60,8 @@ APPROXIMATE = 0.8  # the share of operations that a model of noisy demonstration
 # Sampling gets a run out of a circle, but only where demonstrations seldom repeat an observation.
 RARE_REPEATS = 0.25
 
-# Without a script, a run asks after so many steps whether more would be of any use.
-FIRST_LOOK = 300
+# Without a script, a run asks after so many steps whether more would be of any use, and so often.
+FIRST_LOOK, LOOKS = 300, 2
 HOPELESS, HOPELESS_IF_NOISY = 0.25, 0.55  # shares of right operations, below which they are not
 MEMORISED = 0.5  # a network that replays more of its annotated traces may only lack data
 SMALL_GAP = 0.05  # between its shares of right operations on those and on held-out traces
