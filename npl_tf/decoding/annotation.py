@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from npl_tf.decoding.lazy import Model, with_weights
@@ -16,7 +15,7 @@ from npl_tf.traces.examples import Example
 from npl_tf.traces.outcomes import Outcome, Scores, Status, compare
 from npl_tf.traces.records import to_step
 from npl_tf.traces.spans import SpanCounts, spans_of
-from npl_tf.traces.trace import OP, Trace
+from npl_tf.traces.trace import OP, PUSH, Trace
 
 _Replays = Iterator[tuple[Trace, Replay | InputError]]
 
@@ -93,20 +92,25 @@ def _by_network(model: Model, traces: Iterable[Trace]) -> _Replays:
     from npl_tf.decoding.replay import replay  # a script needs no TensorFlow
 
     codec, model = Codec(model.spec), with_weights(model)
+    programs = {program.name for program in model.spec.programs}
     for chunk in _chunks(model, traces):
-        results = _process(model, chunk, lambda e: list(zip(e, replay(model, e), strict=True)))
-        for trace, result in zip(chunk, results, strict=True):
+        # A call of an unknown program makes the tree wrong, but the operations may still be right.
+        known = [
+            t if all(a.name in programs for a in t.actions if a.kind == PUSH) else t.flat()
+            for t in chunk
+        ]
+        results = _process(model, known, lambda e: list(zip(e, replay(model, e), strict=True)))
+        for trace, shown, result in zip(chunk, known, results, strict=True):
             if isinstance(result, InputError):
                 yield trace, result
                 continue
             example, run = result
             expected = example["actions"].copy()
-            if example["trace"] is not trace:  # no run may match a number that only stands in
-                stand_ins = map(
-                    operator.is_not, example["trace"].actions, trace.actions, strict=True
-                )
-                expected[list(stand_ins), 2:] = -1
-            outcome = compare(run, expected, trace.annotated)
+            if example["trace"] is not shown:  # no run may match a number that only stands in
+                pairs = zip(example["trace"].actions, shown.actions, strict=True)
+                expected[[one is not other for one, other in pairs], 2:] = -1
+            outcome = compare(run, expected, shown.annotated)
+            outcome = outcome if shown is trace else outcome._replace(tree=False)
             done = (
                 trace.actions
                 if outcome.right

@@ -11,7 +11,7 @@ from npl_tf.traces.codec import Codec
 from npl_tf.traces.examples import Example
 from npl_tf.traces.observations import observation_checker
 from npl_tf.traces.spec import Spec
-from npl_tf.traces.trace import OP, POP, PUSH, Action, Trace
+from npl_tf.traces.trace import OP, Action, Trace
 from npl_tf.traces.trees import with_marks
 
 
@@ -19,18 +19,17 @@ class Replayer:
     def __init__(self, script: Script, spec: Spec) -> None:
         self._interpreter = Interpreter(script)
         self._check = observation_checker(spec, script.free_fields())
-        kinds = (OP, spec.operations), (PUSH, spec.programs)
-        self._names = {(POP, ""), *((kind, one.name) for kind, some in kinds for one in some)}
+        self._operations = {one.name for one in spec.operations}
+        self._programs = {one.name for one in spec.programs}
 
     def replay(self, trace: Trace, *, whole: bool = True) -> Replay:
-        """Raises `InputError` for a field or name that the model doesn't know."""
-        if (PUSH, trace.program) not in self._names:
+        """Raises `InputError` for a field, operation or top-level program that the model lacks."""
+        if trace.program not in self._programs:
             raise InputError(f"{trace.name}: unknown program {trace.program!r}")
         for action in dict.fromkeys(trace.actions):
-            if action[:2] not in self._names:
-                noun = "operation" if action.kind == OP else "program"
+            if action.kind == OP and action.name not in self._operations:
                 where = f"{trace.name}, step {trace.step_of(action)}"
-                raise InputError(f"{where}: unknown {noun} {action.name!r}")
+                raise InputError(f"{where}: unknown operation {action.name!r}")
         observations = over_observations(trace, lambda some: list(map(self._check, some)))
         checked = dataclasses.replace(trace, observations=observations)
         return replay(self._interpreter, checked, whole=whole)

@@ -32,6 +32,12 @@ def test_flat_traces_alone_give_a_script_whose_calls_are_proposals(caplog):
         assert not caplog.messages
         (parsed,) = npl_tf.annotate(model, [long.flat()])
     assert "proposals" in caplog.text
+    for engine in ("script", "network"):  # a person's other names do not spoil the operations
+        flat, named = (
+            npl_tf.evaluate_traces(model, [t], engine=engine) for t in (long.flat(), long)
+        )
+        assert named.scores == dataclasses.replace(flat.scores, tree=0)
+        assert (named.unreadable, len(named.divergences)) == ([], 1)
     assert [one[1:] for one in calls_of(parsed.actions)] == [
         one[1:] for one in calls_of(long.actions)
     ]
