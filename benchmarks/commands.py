@@ -28,7 +28,9 @@ def addition_export(folder: Path) -> Path:
 
 
 def write_sums(path: Path, traces: int, *options: object) -> Path:
-    measure(*NPL, "data", "addition", "--traces", traces, *DRAW, *options, "--out", path)
+    measure(
+        *NPL, "data", "addition", "--traces", traces, *DRAW, *options, "--out", path, "--overwrite"
+    )
     return path
 
 
@@ -61,10 +63,12 @@ def files(folder: Path) -> None:
         "one trace of 15,000 digits": (*flat, "--digits", 15_000),
     }
     for name, options in inputs.items():
-        command(f"data, {name}", "data", "addition", *options, *DRAW, "--out", file)
+        command(f"data, {name}", "data", "addition", *options, *DRAW, "--out", file, "--overwrite")
         scores = json.loads(command(f"eval, {name}", "eval", run, file, "--json"))
         report("its scores", all_operations=file.read_bytes().count(b'"op":'), **scores)
-        command(f"parse, {name}", "parse", run, file, "--out", folder / "parsed.jsonl")
+        command(
+            f"parse, {name}", "parse", run, file, "--out", folder / "parsed.jsonl", "--overwrite"
+        )
         if name == "30,000 traces":
             train(name, file)
 
