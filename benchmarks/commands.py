@@ -84,7 +84,7 @@ def long_traces(folder: Path) -> None:
 
 
 def train(name: str, file: Path) -> None:
-    """One round of the default length, so that all runs take the same steps."""
+    """One round of the default length at most."""
     run = file.with_suffix("")
     words = "train", file, "--steps", 2400, "--out", run, "--overwrite"
     command(f"train, {name}", *words, check=False)
