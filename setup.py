@@ -43,6 +43,7 @@ setup(
             "minigrid>=3.4",
             "pytest>=9.2",
             "pytest-xdist>=3.9",
+            "scipy>=1.18",  # Keras's JAX backend needs it, and a test starts that
         ],
         "lint": ["import-linter>=2.18,<3", "mypy>=2.5,<3", "ruff>=0.17,<0.18"],
     },
