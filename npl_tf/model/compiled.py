@@ -109,8 +109,11 @@ class CompiledModel(BuiltModel, Assessed):
             self._forget_findings()
         if force or self.train_function is None:  # the optimizer or its settings may be new
             self._functions.by_key.pop(_UPDATE, None)
-            super().make_train_function(force)
-            self.train_function: Any = self._fed_by_host(self.train_function)
+            self._renew_train_function()
+
+    def _renew_train_function(self) -> None:
+        super().make_train_function(force=True)
+        self.train_function: Any = self._fed_by_host(self.train_function)
 
     def make_test_function(self, force: bool = False) -> None:
         if force or self.test_function is None:
@@ -134,7 +137,7 @@ class CompiledModel(BuiltModel, Assessed):
             self._functions.by_key.clear()
         self.test_function = self.predict_function = None
         if self.train_function is not None:
-            self.make_train_function(force=True)
+            self._renew_train_function()
 
     @property
     def metrics(self) -> list[keras.metrics.Metric]:

@@ -79,6 +79,7 @@ class NPL(CompiledModel, TwoEngines):
         self.noisy = noisy
         self.script = Script.of(script) if isinstance(script, Mapping) else script
         self.parser: StackParser | None = None
+        self._expects_flat_parts = True
         self.style = Style.of(style)
         self.encoder_options = dict(encoder or {})
         self.controller_options = dict(controller or {})
@@ -117,6 +118,12 @@ class NPL(CompiledModel, TwoEngines):
             grid.detail = self.encoder_options["detail"] = detail
         if grids:
             self._trace_again(everything=True)
+
+    def expect_flat_parts(self, expected: bool) -> None:
+        """Whether split batches may hold flat traces. Until they do, no lattice is traced."""
+        if expected != self._expects_flat_parts:
+            self._expects_flat_parts = expected
+            self._trace_again()
 
     def action_losses(self, calls: Part, noise: tf.Tensor | None = None) -> tf.Tensor:
         """The negative log-probability of each action of some calls, `[row, step]`."""
@@ -194,7 +201,12 @@ class NPL(CompiledModel, TwoEngines):
         parts = self._split(data)
         # The weights of a split batch already sum to 1, so its loss needs no averaging.
         count = tf.cast(1 if "calls" in data else tf.size(data["program"]), self.dtype)
-        return self.learn([self._run_part(*item, True, True) for item in parts.items()], count)
+        idle = ["flat"] if "calls" in data and not self._expects_flat_parts else []
+        results = [
+            self._nothing(part, True) if name in idle else self._run_part(name, part, True, True)
+            for name, part in parts.items()
+        ]
+        return self.learn(results, count)
 
     def test_step(self, data: Any) -> dict[str, tf.Tensor]:
         return self.score(self.call(batch_in(data)))
@@ -249,15 +261,12 @@ class NPL(CompiledModel, TwoEngines):
         with tf.device(HOST):
             part = {**part, "observations": tf.cast(part["observations"], tf.float32)}
             used = tf.reduce_any(part["weight"] != 0)
-        shapes = [weight.shape for weight in self.trainable_weights if differentiate]
-        return tf.cond(
-            used,
-            lambda: program(part),
-            lambda: (
-                tf.zeros_like(part["weight"], self.dtype),
-                [tf.zeros(shape, self.dtype) for shape in shapes],
-            ),
-        )
+        return tf.cond(used, lambda: program(part), lambda: self._nothing(part, differentiate))
+
+    def _nothing(self, part: Part, differentiate: bool) -> tuple[tf.Tensor, Sequence[tf.Tensor]]:
+        """The result of a part whose weights are all zero."""
+        zeros = [tf.zeros(w.shape, self.dtype) for w in self.trainable_weights if differentiate]
+        return tf.zeros_like(part["weight"], self.dtype), zeros
 
     def get_config(self) -> dict[str, Any]:
         return {

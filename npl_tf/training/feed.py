@@ -45,9 +45,9 @@ class Feed:
         """`count` split batches. A prioritised stage goes by `model`'s losses as they are now."""
         pool = self._calls if stage.parsed else self._annotated_calls
         priorities: np.ndarray | float = 1.0
-        if stage.prioritised and model is not None:  # half by rarity, and half by loss
+        if stage.prioritised and model is not None:  # half evenly, and half by loss
             losses = pool.losses(model.compiled_function(("sweep",), model.action_losses))
-            priorities = pool.rarities + losses / max(losses.mean(), 1e-9)
+            priorities = 1 + losses / max(losses.mean(), 1e-9)
 
         def draw() -> Iterator[Any]:
             rng, flat = np.random.default_rng(entropy), [empty_part(self._spec, "flat")] * count

@@ -1,6 +1,5 @@
 """Draws batches of flat traces and of single calls, in few shapes and with little padding."""
 
-import collections
 import functools
 import heapq
 from collections.abc import Callable, Iterator, Sequence
@@ -112,16 +111,6 @@ class CallPool:
             width = self._widths[calls[0]]
             index = self._pack(calls, max(self._batch_size // width, 1), width)
             yield self._part(index, 1 / np.sum(index != _PADDING))
-
-    @functools.cached_property
-    def rarities(self) -> np.ndarray:
-        """Each call's weight, of mean 1. The more calls have the same actions, the lower it is."""
-        actions = self._steps["actions"]
-        ends = self._starts + self._lengths
-        keys = [actions[start:end].tobytes() for start, end in zip(self._starts, ends, strict=True)]
-        counts = collections.Counter(keys)
-        weights = np.array([counts[key] for key in keys]) ** -0.5
-        return weights / weights.mean()
 
     def losses(self, action_losses: Callable[[Arrays], tf.Tensor]) -> np.ndarray:
         """Each call's loss, given a function from a part to its `[row, step]` losses."""

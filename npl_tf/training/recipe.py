@@ -103,6 +103,7 @@ class Recipe(Driver):
         encoder = preset.model.get("encoder", {})
         markers = find_markers(self._sample(self.train), spec, encoder.get("one_hot", False))
         self._encoder = {"markers": markers, **encoder}
+        self._has_markers = any(self._encoder["markers"] or ())
         settings, examples = (seed, preset, self.limits), (*self.train, *self.validation)
         fingerprint = fingerprint_of(spec, settings, examples) if checkpoint else ""
         super().__init__(self._plan(needed), preset.steps_per_epoch, seed, checkpoint, fingerprint)
@@ -123,7 +124,7 @@ class Recipe(Driver):
         hidden = needed.empty_calls or any(program.slots for program in self.spec.programs)
         settle = hidden and not all(example["annotated"] for example in self.train)
         plan = self.preset.plan(settle)
-        detail_waits = any(self._encoder["markers"] or ()) and self._encoder.get("detail") is None
+        detail_waits = self._has_markers and self._encoder.get("detail") is None
         if detail_waits and self.preset.rounds == 1 and not self.preset.paper_schedule:
             longer = dataclasses.replace(self.preset, rounds=3).plan(settle)
             plan = [epoch for epoch in longer if epoch.round <= 1]  # to restart with the detail
@@ -143,12 +144,12 @@ class Recipe(Driver):
     @property
     def current(self) -> Epoch:
         epoch = super().current
-        # A script has the trees that these phases are there to find.
-        if epoch.phase in (Phase.LATTICE, Phase.SETTLE) and self.script and self._may_skip_lattice:
-            return epoch._replace(phase=Phase.HARDEN, parse=True)
-        # If every fresh start has left many traces wrong, the demonstrator is taken to be noisy.
-        noisy = self.may_be_noisy and self.far_off
-        if noisy and epoch.phase == Phase.HARDEN and epoch.round == self.preset.rounds - 1:
+        if epoch.phase == Phase.LATTICE and self._may_skip_lattice and self._validates_exactly:
+            return epoch._replace(phase=Phase.WARM_UP)
+        # If many traces stay wrong, the demonstrator counts as noisy; after a conflict, sooner.
+        first = 1 if self._conflict and not self._has_markers else self.preset.rounds - 1
+        noisy = self.may_be_noisy and self.far_off and epoch.round >= first
+        if noisy and epoch.phase == Phase.HARDEN:
             rate = epoch.learning_rate * STAGES[Phase.SMOOTH].learning_rate
             return epoch._replace(phase=Phase.SMOOTH, learning_rate=rate)
         return epoch
@@ -160,6 +161,16 @@ class Recipe(Driver):
     @property
     def _may_skip_lattice(self) -> bool:
         return bool(self.preset.harden_steps) and "lattice" not in self.preset.model
+
+    @property
+    def _validates_exactly(self) -> bool:
+        latest = self.progress.history[-1:]
+        return bool(self.validation) and any(entry["val_exact"] == 1 for entry in latest)
+
+    @property
+    def _conflict(self) -> bool:
+        """Whether two traces contradict each other, so that no exact fit exists."""
+        return self.may_be_noisy and bool(self.scripts and self.scripts.found.conflict)
 
     @property
     def far_off(self) -> bool:
@@ -187,7 +198,9 @@ class Recipe(Driver):
         """A new model of the preset's sizes, compiled with its optimizer."""
         if tf.distribute.get_strategy() is not self.strategy:
             raise InputError("make the Recipe and its model in the same strategy's scope")
-        return self.compiled(self.new_model(0), self.preset.optimizer())
+        model = self.compiled(self.new_model(0), self.preset.optimizer())
+        model.expect_flat_parts(False)
+        return model
 
     def reuse_model(self, model: NPL) -> NPL:
         """As `build_model`, but with the compiled code of a run on the same data and sizes."""
@@ -223,6 +236,8 @@ class Recipe(Driver):
         super().prepare(epoch)
         model, self._detail = self.model, self.wants_detail
         model.set_detail(self._detail)
+        if STAGES[Phase(self.stage)].flat:
+            model.expect_flat_parts(True)
         decay = self.preset.weight_decay * STAGES[Phase(self.stage)].weight_decay
         if model.optimizer.weight_decay != decay:
             model.optimizer.weight_decay = decay
@@ -300,21 +315,25 @@ class Recipe(Driver):
         self.model.set_detail(self.progress.best_detail)
 
     def has_learned(self) -> bool:
+        more = self.progress.epoch < len(self.plan)
+        smoothed = self.progress.history[-1]["phase"] == Phase.SMOOTH
+        validated = bool(self.validation) and self.progress.best_score == 1
+        # Restarts are there to find an exact fit, and after a conflict there is none.
+        self._gave_up = more and self._conflict and (smoothed or validated)
         self._replay_all()
-        goes_on = self.progress.failing and not self.script
-        if goes_on and self.progress.epoch < len(self.plan):
+        goes_on = self.progress.failing and not (self.script or self._gave_up)
+        if goes_on and more:
             logger.info("%d traces still fail; training goes on", len(self.progress.failing))
         return not goes_on
 
     def gives_up(self) -> bool:
         look = (self.steps_done - stages.FIRST_LOOK) // self.steps_per_epoch
         due = 0 <= look < stages.LOOKS
-        sees_all = self._detail or not any(self._encoder["markers"] or ())
+        sees_all = self._detail or not self._has_markers
         if not (due and sees_all and self._may_need_parser) or self.preset.paper_schedule:
             return False
-        conflict = bool(self.scripts and self.scripts.found.conflict)
-        self._gave_up = self._parsers.network_is_done(
-            self.model, self.progress.best_score, conflict, first_look=look == 0
+        self._gave_up |= self._parsers.network_is_done(
+            self.model, self.progress.best_score, self._conflict, first_look=look == 0
         )
         return self._gave_up
 

@@ -25,7 +25,7 @@ class Stage(NamedTuple):
     weight_decay: float = 1.0
     flat: bool = False  # whether it learns from flat traces as they are
     parsed: bool = False  # whether it learns from their parsed trees
-    prioritised: bool = False  # whether it favours calls that are rare or have a high loss
+    prioritised: bool = False  # whether it favours calls that have a high loss
 
 
 STAGES = {

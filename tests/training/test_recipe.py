@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from unittest import mock
 
 import keras
 import numpy as np
@@ -69,7 +70,21 @@ def test_noisy_demonstrations_end_well_and_say_so(caplog):
     assert recipe.report.train.exact == 6 / 7
     assert model.noisy
     assert "restarting" in caplog.text
+    # The conflict makes the second round smooth, and the third needless.
+    assert recipe.progress.history[-1]["phase"] == "smooth"
+    assert recipe.plan[recipe.progress.epoch - 1].round == 1
     assert "only approximates" in caplog.text
+
+
+def test_a_run_that_validates_exactly_skips_the_lattice_and_a_conflict_its_restarts():
+    glitch, flat = countdown(4, False, [2]), [countdown(n, False) for n in range(1, 5)]
+    spec, train, _ = data_of(countdown(4, True), glitch, *flat, flat[-1])
+    preset = dataclasses.replace(QUICK, warm_up_steps=200)
+    recipe = Recipe(spec, train, train[2:], preset=preset)
+    with mock.patch.object(npl_tf.NPL, "flat_losses", side_effect=AssertionError("traced")):
+        fit(recipe)
+    assert {entry["phase"] for entry in recipe.progress.history} == {"warm-up", "harden"}
+    assert (recipe.report.verdict, recipe.report.steps) == ("approximate", preset.round_steps)
 
 
 def test_parsed_trees_raise_the_limits(caplog):
