@@ -9,7 +9,9 @@ _DEFAULTS = {
     "TF_ENABLE_ONEDNN_OPTS": "0",  # its notice ignores the log level, and XLA does not use it
     # Otherwise each step takes its buffers fresh from the system, and pays for the page faults.
     "TF_CPU_ALLOCATOR_USE_BFC": "true",
-    "XLA_FLAGS": "--xla_cpu_prefer_vector_width=512",
+    # A loop that touches under 256 KiB a turn, such as one run's, becomes a single function.
+    "XLA_FLAGS": "--xla_cpu_prefer_vector_width=512 "
+    "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=262144",
 }
 
 
