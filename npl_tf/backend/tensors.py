@@ -1,8 +1,11 @@
 """Operations that models, worlds and decoders share. They are fast without XLA too."""
 
+from typing import Any
+
 import tensorflow as tf
 
-from npl_tf.backend.private import in_xla
+from npl_tf.backend import hardware
+from npl_tf.backend.private import as_computed, in_xla
 
 
 def set_entries(tensor: tf.Tensor, indices: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
@@ -18,6 +21,20 @@ def set_entries(tensor: tf.Tensor, indices: tf.Tensor, values: tf.Tensor) -> tf.
 def choose_rows(condition: tf.Tensor, ones: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
     """`tf.where` with a bool `[rows]`, which is several times as fast as one that broadcasts."""
     return tf.raw_ops.Select(condition=condition, x=ones, y=others)
+
+
+def product(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """`rows @ kernel`, with a faster gradient: XLA on a CPU is slow if the left side is turned."""
+
+    @tf.custom_gradient
+    def multiply(rows: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        def gradient(change: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            turned = as_computed(tf.transpose(rows))
+            return tf.matmul(change, kernel, transpose_b=True), turned @ change
+
+        return rows @ kernel, gradient
+
+    return multiply(rows, kernel) if in_xla() and not hardware.on_gpu() else rows @ kernel
 
 
 def power_of_two(size: tf.Tensor, smallest: int) -> tf.Tensor:

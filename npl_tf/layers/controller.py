@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from npl_tf.backend.loops import keep
 from npl_tf.backend.private import in_xla
-from npl_tf.backend.tensors import hashed_noise
+from npl_tf.backend.tensors import hashed_noise, product
 from npl_tf.layers.choices import Choices
 from npl_tf.layers.lstm import lstm_step
 from npl_tf.traces.spec import Spec
@@ -177,7 +177,7 @@ class BoundController:
                 kernel = weights[f"joined_kernel_{layer}"]
             elif before is not None:
                 offset += before[2 * layer + 1] @ weights[f"recurrent_kernel_{layer}"]
-            cell, signal = lstm_step(offset + signal @ kernel, before and before[2 * layer])
+            cell, signal = lstm_step(offset + product(signal, kernel), before and before[2 * layer])
             after += [cell, signal]
         return tf.concat(after, axis=1)
 

@@ -28,4 +28,5 @@ def served_interpreter(model: NPL, task: Task | None, engine: str | None) -> Ser
     for described, field in zip(facts["fields"], model.spec.fields, strict=True):
         described["input"], described["texts"] = names[field.name], category_texts(field.categories)
         described["absent"] = "" if field.categories else NO_QUANTITY
-    return Served(signatures, {"engine": "script" if script else "network", **facts})
+    engine = "script" if script else "network"
+    return Served(signatures, {"engine": engine, **facts}, one_thread=bool(script))

@@ -9,6 +9,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 import npl_tf
+from npl_tf.backend.private import keep_loops_whole, on_one_thread
 from npl_tf.backend.strings import texts
 from npl_tf.model.compiled import CompiledModel
 from npl_tf.serving.signature import Served, Signature, to_json
@@ -25,7 +26,7 @@ max_enqueued_batches { value: 8 }
 
 
 def write_saved_model(model: CompiledModel, served: Served, path: Path) -> None:
-    offered, facts = served
+    offered, facts, one_thread = served
     warning = warning_of(model.assessment)
     description = to_json(
         {
@@ -41,11 +42,15 @@ def write_saved_model(model: CompiledModel, served: Served, path: Path) -> None:
     )
     signatures = {**offered, "describe": describe}
     distinct = {id(signature): signature for signature in signatures.values()}
-    traced = {key: _trace(signature, warning or "") for key, signature in distinct.items()}
+    traced = {key: _trace(one, warning or "", one_thread) for key, one in distinct.items()}
     root = tf.Module()
     root.weights = [weight.value for weight in model.weights]
     tf.saved_model.save(root, str(path), {name: traced[id(s)] for name, s in signatures.items()})
-    _restore_names(path / "saved_model.pb", signatures)
+    saved = SavedModel.FromString((file := path / "saved_model.pb").read_bytes())
+    _restore_names(saved, signatures)
+    if one_thread:
+        keep_loops_whole(saved.meta_graphs[0].graph_def)
+    file.write_bytes(saved.SerializeToString())
     # Padding would hide a client's mis-shaped input, so only sequences get it.
     padded = any(signature.sequences for signature in signatures.values())
     padding = f"pad_variable_length_inputs: {to_json(padded)}\n"
@@ -65,7 +70,7 @@ def _keywords(signature: Signature) -> dict[str, str]:
     return {name if plain else f"input_{index}": name for index, name in enumerate(names)}
 
 
-def _trace(signature: Signature, warning: str) -> Any:
+def _trace(signature: Signature, warning: str, one_thread: bool) -> Any:
     """The signature's graph, with the model's warning as one more output of every row."""
     keywords = _keywords(signature)
     specs = []
@@ -78,21 +83,20 @@ def _trace(signature: Signature, warning: str) -> Any:
     def serve(*tensors: tf.Tensor) -> Mapping[str, tf.Tensor]:
         # A session feeds any shape, and a 3×2 grid would pass for a 2×3 one.
         checked = [tf.ensure_shape(tensor, tensor.shape) for tensor in tensors]
-        outputs = signature.function(dict(zip(keywords.values(), checked, strict=True)))
+        inputs, function = dict(zip(keywords.values(), checked, strict=True)), signature.function
+        outputs = on_one_thread(function, inputs) if one_thread else function(inputs)
         return {**outputs, "warning": tf.fill(tf.shape(tensors[0])[:1], warning)}
 
     return serve.get_concrete_function(*specs)
 
 
-def _restore_names(file: Path, signatures: Mapping[str, Signature]) -> None:
-    saved = SavedModel.FromString(file.read_bytes())
+def _restore_names(saved: SavedModel, signatures: Mapping[str, Signature]) -> None:
     for name, signature in signatures.items():
         inputs = saved.meta_graphs[0].signature_def[name].inputs
         before = {keyword: inputs[keyword].SerializeToString() for keyword in inputs}
         inputs.clear()
         for keyword, original in _keywords(signature).items():
             inputs[original].ParseFromString(before[keyword])
-    file.write_bytes(saved.SerializeToString())
 
 
 def _warm_up(name: str, signature: Signature) -> PredictionLog:

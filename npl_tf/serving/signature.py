@@ -27,6 +27,7 @@ class Signature(NamedTuple):
 class Served(NamedTuple):
     signatures: Mapping[str, Signature]
     description: Mapping[str, Any]  # what the `describe` signature tells clients
+    one_thread: bool = False  # whether its operations are all tiny, and read no variable
 
 
 def status_of(faults: Faults) -> tf.Tensor:

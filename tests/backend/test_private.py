@@ -6,10 +6,11 @@ import subprocess
 import sys
 
 import keras
+import numpy as np
 import tensorflow as tf
 from helpers import ROOT
 
-from npl_tf.backend import private
+from npl_tf.backend import private, tensors
 
 
 def test_tensorflow_says_whether_it_traces_for_xla():
@@ -73,3 +74,33 @@ def test_another_backend_is_named_in_one_line():
         check=False,
     )
     assert done.stderr.splitlines()[-1].endswith("needs KERAS_BACKEND=tensorflow, not jax")
+
+
+def test_a_call_on_one_thread_stays_apart_and_loops_can_be_kept_whole():
+    def count_to(limit):
+        return tf.while_loop(lambda n: n < limit, lambda n: [n + 1], [0])[0]
+
+    function = tf.function(lambda limit: private.on_one_thread(count_to, limit), autograph=False)
+    assert function(tf.constant(3)) == 3
+    graph = str(function.get_concrete_function(tf.constant(3)).graph.as_graph_def())
+    assert all(word in graph for word in ("SINGLE_THREADED_EXECUTOR", "_noinline"))
+    nested = tf.function(lambda limit: tf.function(count_to)(limit), autograph=False)
+    graph = nested.get_concrete_function(tf.constant(3)).graph.as_graph_def()
+    assert "switch_merge" in str(graph)
+    private.keep_loops_whole(graph)
+    assert "switch_merge" not in str(graph)
+
+
+def test_xla_keeps_a_barrier_and_a_product_behind_one_has_the_right_gradients():
+    rows, kernel = tf.random.stateless_normal([5, 3], [0, 0]), tf.ones([3, 2])
+
+    def gradients(rows, kernel):
+        with tf.GradientTape() as tape:
+            tape.watch([rows, kernel])
+            total = tf.tanh(tensors.product(rows, kernel))
+        return tape.gradient(total, [rows, kernel])
+
+    program = tf.function(gradients, jit_compile=True, autograph=False)
+    assert "opt-barrier" in program.experimental_get_compiler_ir(rows, kernel)("hlo")
+    for found, expected in zip(program(rows, kernel), gradients(rows, kernel), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from helpers import npl
 
 import npl_tf
@@ -167,3 +168,17 @@ def test_a_model_from_a_tasks_file_solves_its_problems(loader, expression_run, e
     assert npl("run", expression_run[0], "1+2*3").out == "(1+(2*3))\n"
     (row,) = loader.predict(expression_export, "serving_default", [{"expression": "1+2*3"}])
     assert (row["bracketed"], row["status"]) == ("(1+(2*3))", "ok")
+
+
+def test_a_world_may_call_a_function_with_branches_that_was_traced_before(loader, adder, tmp_path):
+    @tf.function(input_signature=[tf.TensorSpec([None, 4])])
+    def unchanged(seen):
+        return tf.cond(tf.size(seen) > 4, lambda: seen + 0, lambda: seen * 1)
+
+    class Branching(Addition):
+        def observe(self, state):
+            return unchanged(super().observe(state))
+
+    unchanged.get_concrete_function()
+    path = npl_tf.publish(adder, tmp_path, task=Branching())
+    assert loader.predict(path, "serving_default", [{"a": "958", "b": "47"}])[0]["sum"] == "1005"
