@@ -4,6 +4,8 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import numpy as np
+
 from npl_tf.decoding.lazy import Model, with_weights
 from npl_tf.decoding.scripted import Replayer
 from npl_tf.decoding.trees import Tree, TreeFinder
@@ -92,31 +94,35 @@ def _by_network(model: Model, traces: Iterable[Trace]) -> _Replays:
     from npl_tf.decoding.replay import replay  # a script needs no TensorFlow
 
     codec, model = Codec(model.spec), with_weights(model)
-    programs = {program.name for program in model.spec.programs}
     for chunk in _chunks(model, traces):
-        # A call of an unknown program makes the tree wrong, but the operations may still be right.
-        known = [
-            t if all(a.name in programs for a in t.actions if a.kind == PUSH) else t.flat()
-            for t in chunk
-        ]
+        known = [_with_known_calls(model, trace) for trace in chunk]
         results = _process(model, known, lambda e: list(zip(e, replay(model, e), strict=True)))
         for trace, shown, result in zip(chunk, known, results, strict=True):
             if isinstance(result, InputError):
                 yield trace, result
                 continue
             example, run = result
-            expected = example["actions"].copy()
-            if example["trace"] is not shown:  # no run may match a number that only stands in
-                pairs = zip(example["trace"].actions, shown.actions, strict=True)
-                expected[[one is not other for one, other in pairs], 2:] = -1
-            outcome = compare(run, expected, shown.annotated)
+            outcome = compare(run, _expected(example, shown), shown.annotated)
             outcome = outcome if shown is trace else outcome._replace(tree=False)
-            done = (
-                trace.actions
-                if outcome.right
-                else codec.decode_actions(run.actions, trace.observations)
-            )
+            done = trace.actions
+            if not outcome.right:
+                done = codec.decode_actions(run.actions, trace.observations)
             yield trace, Replay(done, run.status, None, outcome)
+
+
+def _with_known_calls(model: Model, trace: Trace) -> Trace:
+    """Flat if it calls an unknown program: its tree is wrong, but its operations may be right."""
+    called = {action.name for action in trace.actions if action.kind == PUSH}
+    return trace if called <= {program.name for program in model.spec.programs} else trace.flat()
+
+
+def _expected(example: Example, trace: Trace) -> np.ndarray:
+    """The example's actions, in which no run can match a number that only stands in for another."""
+    expected = example["actions"].copy()
+    if example["trace"] is not trace:
+        pairs = zip(example["trace"].actions, trace.actions, strict=True)
+        expected[[one is not other for one, other in pairs], 2:] = -1
+    return expected
 
 
 def annotate(
