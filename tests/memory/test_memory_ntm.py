@@ -34,7 +34,8 @@ def by_the_paper(cell, inputs, memory, weightings, reads):
     for head, before in zip(emitted, weightings, strict=True):
         key, (strength, gate, *shifts, sharpness) = np.tanh(head[:width]), head[width:-width]
         cosines = [key @ row / np.sqrt((key @ key + 0.01) * (row @ row + 0.01)) for row in memory]
-        content = normalised(np.exp(np.log1p(np.exp(strength)) * np.array(cosines)))
+        strength = np.log1p(np.exp(strength)) + cell.steep * np.exp(strength / 2 - 3)
+        content = normalised(np.exp(strength * np.array(cosines)))
         gated = sigmoid(gate) * content + (1 - sigmoid(gate)) * before
         shares = dict(zip((-1, 0, 1), normalised(np.exp(shifts)), strict=True))
         shifted = [sum(gated[(i - by) % rows] * shares[by] for by in shares) for i in range(rows)]
@@ -48,10 +49,10 @@ def by_the_paper(cell, inputs, memory, weightings, reads):
 
 
 @settings(max_examples=20)
-@given(seed=seeds, heads=st.integers(1, 3), rows=st.integers(1, 6))
-def test_a_step_follows_the_papers_equations(seed, heads, rows):
-    rng = np.random.default_rng(seed)
-    cell = NTMCell(units=5, heads=heads, memory_rows=rows, memory_width=3, dtype="float64")
+@given(seed=seeds, heads=st.integers(1, 3), rows=st.integers(1, 6), steep=st.booleans())
+def test_a_step_follows_the_papers_equations(seed, heads, rows, steep):
+    rng, sizes = np.random.default_rng(seed), {"heads": heads, "memory_rows": rows}
+    cell = NTMCell(units=5, **sizes, memory_width=3, steep=steep, dtype="float64")
     cell.build((None, 4))
     cell.set_weights([rng.normal(size=weight.shape) for weight in cell.weights])
     inputs, memory, reads = (rng.normal(size=shape) for shape in (4, (rows, 3), 3 * heads))
@@ -82,13 +83,27 @@ def test_the_cell_trains_and_saves_inside_a_keras_rnn_and_is_the_models_own(tmp_
 
 @pytest.mark.parametrize("scale", [0.0, 1e4])
 def test_blank_memory_and_wild_weights_give_finite_gradients(scale):
-    model = NeuralTuringMachine(9, 8, units=4, memory_rows=4, memory_width=3)
+    model = NeuralTuringMachine(9, 8, units=4, memory_rows=4, memory_width=3, steep=True)
     model.set_weights([scale * weight for weight in model.get_weights()])
     batch = tf.nest.map_structure(
         tf.constant, stack([*Copy(3).split("train", 2)], model.example_spec)
     )
     loss, gradients = model.with_gradients(lambda: model.losses_of(model.encode(batch, True)[0]))
     assert all(np.isfinite(tensor).all() for tensor in (loss, *gradients))
+
+
+def test_training_takes_both_sizes_and_noise_and_nothing_else_does(tmp_path):
+    task, sizes = RepeatCopy(2, 2), {"controller": "lstm", "units": 4, "memory_rows": 9}
+    task.new_model(**sizes, both_sizes=True, state_noise=0.5).save(tmp_path / "model.keras")
+    model = npl_tf.load(tmp_path / "model.keras")
+    batch = stack([*task.split("train", 2)], task.example_spec)
+    encoded, _ = model.encode(tf.nest.map_structure(tf.constant, batch), True)
+    assert all(model.training_losses(encoded) != model.training_losses(encoded))
+    tight, whole = (model.losses_of(encoded, first=model.core.first_state(2, n)) for n in (5, 9))
+    assert all(tight != whole)
+    np.testing.assert_array_equal(model.losses_of(encoded), tight)
+    model.state_noise = 0.0
+    np.testing.assert_allclose(model.training_losses(encoded), (tight + whole) / 2)
 
 
 def posed(task, seed, *level):

@@ -41,7 +41,7 @@ class MemoryModel(CompiledModel, abc.ABC):
     def __init__(self, options: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         for name, value in options.items():
-            if isinstance(value, int) and value < 1:
+            if type(value) is int and value < 1:
                 raise InputError(f"{name} must be at least 1, got {value}")
         self._options = lambda: options  # out of Keras's sight, which would track every item
 
@@ -57,6 +57,10 @@ class MemoryModel(CompiledModel, abc.ABC):
     @abc.abstractmethod
     def losses_of(self, encoded: Tensors) -> tf.Tensor:
         """`[row]`."""
+
+    def training_losses(self, encoded: Tensors) -> tf.Tensor:
+        """The same, with any noise that only training has."""
+        return self.losses_of(encoded)
 
     @abc.abstractmethod
     def infer(self, encoded: Tensors) -> Tensors:
@@ -88,7 +92,7 @@ class MemoryModel(CompiledModel, abc.ABC):
 
         def compute(encoded: Tensors, rows: tf.Tensor) -> Any:
             def losses() -> tf.Tensor:
-                found = self.losses_of(encoded)
+                found = self.training_losses(encoded)
                 return tf.where(tf.range(tf.size(found)) < rows, found, 0.0)
 
             return self.with_gradients(losses)

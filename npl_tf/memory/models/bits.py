@@ -9,7 +9,7 @@ An example is a dictionary:
 The output is `probabilities`, `[batch, step, bit]`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import keras
@@ -18,6 +18,7 @@ import tensorflow as tf
 
 from npl_tf.backend.loops import scan
 from npl_tf.backend.strings import Faults, Tensors
+from npl_tf.backend.tensors import hashed_noise
 from npl_tf.errors import InputError
 from npl_tf.layers.lstm import LSTMStack
 from npl_tf.memory.models.base import Judged, MemoryModel
@@ -56,8 +57,8 @@ class _BitModel(MemoryModel):
     def _faults(self, encoded: Tensors) -> Faults:
         return {}
 
-    def _first_state(self, batch: tf.Tensor, encoded: Tensors) -> Any:
-        return self.core.first_state(batch)
+    def _first_state(self, encoded: Tensors) -> Any:
+        return self.core.first_state(tf.size(encoded["length"]))
 
     def encode(self, batch: Tensors, with_answers: bool) -> tuple[Tensors, tf.Tensor]:
         inputs, faults = tf.cast(batch["inputs"], self.dtype), {}
@@ -74,32 +75,41 @@ class _BitModel(MemoryModel):
         return encoded, status_of(faults | dict(self._faults(encoded)))
 
     def _unroll(
-        self, encoded: Tensors, shape: list[int], watch: Callable[[tf.Tensor, Any], tf.Tensor]
+        self,
+        encoded: Tensors,
+        shape: list[int],
+        watch: Callable[[tf.Tensor, Any], tf.Tensor],
+        first: Any = None,
+        noise: Sequence[tf.Tensor] = (),
     ) -> tf.Tensor:
-        """What `watch` makes of each step's output and state: `[batch, step, *shape]`."""
+        """What `watch` makes of each step's output and state: `[batch, step, *shape]`.
+
+        A `first` state replaces the usual one. `noise`, `[step, batch, ...]`, is for the core.
+        """
         inputs, step = tf.transpose(encoded["inputs"], [1, 0, 2]), self.core.bind()
         length, rows = tf.shape(inputs)[0], tf.shape(inputs)[1]
 
-        def body(_: tf.Tensor, state: Any, seen: tf.Tensor) -> tuple[Any, tf.Tensor]:
-            output, state = step(seen, state)
+        def body(_: tf.Tensor, state: Any, seen: list[tf.Tensor]) -> tuple[Any, tf.Tensor]:
+            output, state = step(seen[0], state, *seen[1:])
             return state, watch(output, state)
 
         _, watched = scan(
             body,
-            self._first_state(rows, encoded),
-            inputs,
+            first or self._first_state(encoded),
+            [inputs, *noise],
             count=tf.reduce_max(encoded["length"]),
             length=length,
             outputs=tf.zeros([length, rows, *shape], self.dtype),
         )
         return tf.experimental.numpy.swapaxes(watched, 0, 1)
 
-    def _logits(self, encoded: Tensors) -> tf.Tensor:
-        return self.logits(self._unroll(encoded, [self._features], lambda output, _: output))
+    def _logits(self, encoded: Tensors, **run: Any) -> tf.Tensor:
+        return self.logits(self._unroll(encoded, [self._features], lambda out, _: out, **run))
 
-    def losses_of(self, encoded: Tensors) -> tf.Tensor:
-        """Nats a sequence."""
-        nats = tf.nn.sigmoid_cross_entropy_with_logits(encoded["targets"], self._logits(encoded))
+    def losses_of(self, encoded: Tensors, **run: Any) -> tf.Tensor:
+        """Nats a sequence. The keywords are `_unroll`'s."""
+        logits = self._logits(encoded, **run)
+        nats = tf.nn.sigmoid_cross_entropy_with_logits(encoded["targets"], logits)
         return tf.reduce_sum(nats * encoded["mask"][..., None], axis=[1, 2])
 
     def infer(self, encoded: Tensors) -> Tensors:
@@ -128,9 +138,13 @@ class NeuralTuringMachine(_BitModel):
 
     Args:
         channels, bits: The widths of an input and of an output.
-        controller, units, num_layers, heads, memory_rows, memory_width: As for `NTMCell`.
+        controller, units, num_layers, heads, memory_rows, memory_width, steep: As for `NTMCell`.
         training_rows: The memory's size for the loss, if it is smaller. A head's stray attention
             then falls on fewer rows, so training meets the errors that build up in longer runs.
+        both_sizes: Whether each step trains in the whole memory too, so that the machine cannot
+            come to rely on either size.
+        state_noise: The standard deviation of uniform noise on an LSTM controller's state, in
+            training. That state then holds a count steadily, and little else.
     """
 
     def __init__(
@@ -144,14 +158,21 @@ class NeuralTuringMachine(_BitModel):
         heads: int = 1,
         memory_rows: int = 128,
         memory_width: int = 20,
+        steep: bool = False,
         training_rows: int | None = None,
+        both_sizes: bool = False,
+        state_noise: float = 0.0,
         **kwargs: Any,
     ) -> None:
         sizes: dict[str, Any] = {"units": units, "num_layers": num_layers, "heads": heads}
-        sizes |= {"controller": controller, "memory_width": memory_width}
+        sizes |= {"controller": controller, "memory_width": memory_width, "steep": steep}
         options = {"channels": channels, "bits": bits, "training_rows": training_rows, **sizes}
+        options |= {"both_sizes": both_sizes, "state_noise": float(state_noise)}
         super().__init__(options, **kwargs)
-        self.training_rows = training_rows
+        self.training_rows, self.both_sizes = training_rows, both_sizes
+        self.state_noise = state_noise
+        if state_noise:
+            self.seed_generator = keras.random.SeedGenerator()
         cell = NTMCell(**sizes, dtype=self.dtype)
         self._build(channels, bits, cell, cell.output_size)
         self.set_memory_rows(memory_rows)
@@ -163,12 +184,30 @@ class NeuralTuringMachine(_BitModel):
         self.core.memory_rows = self._options()["memory_rows"] = rows
         self._trace_again(everything=True)
 
-    def _rows_for(self, encoded: Tensors) -> int:
-        rows = self.core.memory_rows
-        return min(self.training_rows or rows, rows) if "targets" in encoded else rows
+    def training_losses(self, encoded: Tensors) -> tf.Tensor:
+        batch, steps, _ = tf.unstack(tf.shape(encoded["inputs"]), 3)
+        losses = []
+        for rows in self._training_sizes():
+            noise = []
+            if self.state_noise and self.core.lstm:
+                shape = tf.stack([steps, batch, 2 * self.core.num_layers, self.core.units])
+                seed = self.seed_generator.next()
+                noise = [self.state_noise * hashed_noise(shape, seed, self.dtype)]
+            first = self.core.first_state(batch, rows)
+            losses.append(self.losses_of(encoded, first=first, noise=noise))
+        return tf.add_n(losses) / len(losses)
 
-    def _first_state(self, batch: tf.Tensor, encoded: Tensors) -> NTMState:
-        return self.core.first_state(batch, self._rows_for(encoded))
+    def _training_sizes(self) -> list[int]:
+        """The memory's rows in each run of a training step, the fewest first."""
+        rows = self.core.memory_rows
+        tight = min(self.training_rows or rows, rows)
+        return sorted({tight, rows if self.both_sizes else tight})
+
+    def _rows_for(self, encoded: Tensors) -> int:
+        return self._training_sizes()[0] if "targets" in encoded else self.core.memory_rows
+
+    def _first_state(self, encoded: Tensors) -> NTMState:
+        return self.core.first_state(tf.size(encoded["length"]), self._rows_for(encoded))
 
     def _faults(self, encoded: Tensors) -> Faults:
         rows, remedy = self._rows_for(encoded), "--memory-rows N, or model.set_memory_rows(N)"
@@ -178,7 +217,7 @@ class NeuralTuringMachine(_BitModel):
         given = tf.reduce_any(encoded["inputs"] != 0, axis=2)
         faults = {cause: tf.math.count_nonzero(given, axis=1) > rows}
         if "targets" in encoded:
-            cells = tf.size(given, tf.int64) * rows * self.core.memory_width
+            cells = tf.size(given, tf.int64) * sum(self._training_sizes()) * self.core.memory_width
             cause = (
                 f"batch size × steps × the memory's cells is over {MAX_TRAINING_CELLS:,}; "
                 "use smaller batches, shorter sequences or fewer rows"

@@ -43,6 +43,8 @@ class NTMCell(keras.layers.Layer):
         heads: The number of read heads, and of write heads.
         memory_rows: N.
         memory_width: The size of each row.
+        steep: Whether a key's strength grows exponentially, to over 1,000 in place of 20. A head
+            can then tell apart rows that are nearly alike.
     """
 
     def __init__(
@@ -54,6 +56,7 @@ class NTMCell(keras.layers.Layer):
         heads: int = 1,
         memory_rows: int = 128,
         memory_width: int = 20,
+        steep: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -61,6 +64,7 @@ class NTMCell(keras.layers.Layer):
             raise InputError(f"controller must be one of {CONTROLLERS}, got {controller!r}")
         self.controller, self.units, self.num_layers = controller, units, num_layers
         self.heads, self.memory_rows, self.memory_width = heads, memory_rows, memory_width
+        self.steep = steep
         self.output_size = units + heads * memory_width
         self.lstm = LSTMStack(units, num_layers, dtype=self.dtype) if controller == "lstm" else None
         sizes = [] if self.lstm else [units] * num_layers
@@ -109,20 +113,28 @@ class NTMCell(keras.layers.Layer):
         pairs = zip(tf.nest.flatten(state), self.state_size, strict=True)
         return [tf.reshape(tensor, [-1, size]) for tensor, size in pairs]
 
-    def bind(self) -> Callable[[tf.Tensor, NTMState], tuple[tf.Tensor, NTMState]]:
-        """The step from inputs `[batch, channel]` and a state to the output and the next state."""
+    def bind(self) -> Callable[..., tuple[tf.Tensor, NTMState]]:
+        """The step from inputs `[batch, channel]` and a state to the output and the next state.
+
+        It may be given noise for the LSTM's state, `[batch, 2·layer, unit]`.
+        """
         *hidden, to_heads = map(bind_dense, self.dense)
         lstm = self.lstm.bind() if self.lstm else lambda *unchanged: unchanged
         heads, width = self.heads, self.memory_width
 
-        def step(inputs: tf.Tensor, state: NTMState) -> tuple[tf.Tensor, NTMState]:
-            signal, controller = lstm(tf.concat([inputs, state.reads], axis=1), state.controller)
+        def step(
+            inputs: tf.Tensor, state: NTMState, noise: tf.Tensor | None = None
+        ) -> tuple[tf.Tensor, NTMState]:
+            controller = state.controller
+            if noise is not None:
+                controller = [part + noise[:, index] for index, part in enumerate(controller)]
+            signal, controller = lstm(tf.concat([inputs, state.reads], axis=1), controller)
             for layer in hidden:
                 signal = tf.tanh(keep(layer(signal)))
             emitted = tf.maximum(tf.minimum(keep(to_heads(signal)), _HEAD_LIMIT), -_HEAD_LIMIT)
             emitted = tf.reshape(emitted, [-1, 2 * heads, 2 * width + _SCALARS])
             keys, scalars, changes = tf.split(emitted, [width, _SCALARS, width], axis=2)
-            weightings = address(state.memory, state.weightings, tf.tanh(keys), scalars)
+            weightings = address(state.memory, state.weightings, tf.tanh(keys), scalars, self.steep)
             reading, writing = tf.split(weightings, 2, axis=1)
             reads = keep(tf.matmul(reading, state.memory, transpose_b=True))
             reads = tf.reshape(reads, [-1, heads * width])
@@ -134,17 +146,18 @@ class NTMCell(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         names = ("controller", "units", "num_layers", "heads", "memory_rows", "memory_width")
-        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
+        return {**super().get_config(), **{name: getattr(self, name) for name in (*names, "steep")}}
 
 
-def address(memory: tf.Tensor, before: tf.Tensor, keys: tf.Tensor, scalars: tf.Tensor) -> tf.Tensor:
+def address(
+    memory: tf.Tensor, before: tf.Tensor, keys: tf.Tensor, scalars: tf.Tensor, steep: bool = False
+) -> tf.Tensor:
     """Each head's next weighting, `[batch, head, row]`, by content and then by location."""
     strength, gate, shifts, sharpness = tf.split(scalars, [1, 1, 3, 1], axis=2)
+    strength = tf.nn.softplus(strength) + (tf.exp(strength / 2 - 3) if steep else 0)
     keys *= tf.math.rsqrt(tf.reduce_sum(keys * keys, axis=2, keepdims=True) + _BLANK)
     squares = keep(tf.reduce_sum(memory * memory, axis=1, keepdims=True))
-    by_content = tf.nn.softmax(
-        keep((tf.nn.softplus(strength) * keys) @ memory) * tf.math.rsqrt(squares + _BLANK)
-    )
+    by_content = tf.nn.softmax(keep((strength * keys) @ memory) * tf.math.rsqrt(squares + _BLANK))
     gated = before + tf.sigmoid(gate) * (by_content - before)
     back, stay, forward = tf.split(tf.nn.softmax(shifts), 3, axis=2)
     shifted = back * _roll(gated, -1) + stay * gated + forward * _roll(gated, 1)

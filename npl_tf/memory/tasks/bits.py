@@ -86,15 +86,27 @@ class RepeatCopy(BitTask):
     name = "repeat-copy"
     BITS = 9
     RANGES: ClassVar = {"length": (1, 300), "repeats": (1, 300)}
-    # Without the second head or the rising levels, many seeds never find the loop.
+    # With more units or room, the machine learns each length apart, and no loop that suits all.
     TRAINING = Training(
-        steps=4000,
+        steps=6000,
+        batch_size=8,
+        learning_rate=1e-2,
         rounds=3,
-        curriculum="combined",
-        model={"controller": "lstm", "heads": 2, "memory_rows": 32},
+        model={
+            "controller": "lstm",
+            "units": 32,
+            "heads": 2,
+            "memory_rows": 32,
+            "both_sizes": True,
+            "state_noise": 0.2,
+        },
     )
     PAPER: ClassVar = {"length": 10, "repeats": 10}
     PAPER_MODEL: ClassVar = {"controller": "lstm", "memory_rows": 128}
+
+    def new_model(self, **options: Any) -> MemoryModel:
+        tight = {"training_rows": self.length + 3} if options.get("both_sizes") else {}
+        return super().new_model(**{**tight, **options})
 
     def _pose(self, rng: np.random.Generator, *level: int) -> tuple[np.ndarray, np.ndarray]:
         length, repeats = level
@@ -143,7 +155,12 @@ class Sort(BitTask):
 
     name = "sort"
     RANGES: ClassVar = {"length": (1, 10_000)}
-    TRAINING = Training(steps=20_000, model={"controller": "lstm", "heads": 2, "memory_rows": 32})
+    TRAINING = Training(
+        steps=20_000,
+        learning_rate=6e-3,
+        curriculum="combined",
+        model={"controller": "lstm", "units": 64, "heads": 2, "steep": True},
+    )
     PAPER: ClassVar = {"length": 20, "dropped": 4}
     PAPER_MODEL: ClassVar = {"controller": "lstm", "num_layers": 2, "heads": 5, "memory_rows": 128}
 
@@ -151,6 +168,10 @@ class Sort(BitTask):
         super().__post_init__()
         if self.dropped < 0:
             raise InputError(f"dropped must be at least 0, got {self.dropped}")
+
+    def new_model(self, **options: Any) -> MemoryModel:
+        enough = {"memory_rows": 2 * self.length} if options.get("steep") else {}
+        return super().new_model(**{**enough, **options})
 
     def _pose(self, rng: np.random.Generator, *level: int) -> tuple[np.ndarray, np.ndarray]:
         bits, given = self._vectors(rng, *level)
