@@ -94,16 +94,29 @@ def test_blank_memory_and_wild_weights_give_finite_gradients(scale):
 
 def test_training_takes_both_sizes_and_noise_and_nothing_else_does(tmp_path):
     task, sizes = RepeatCopy(2, 2), {"controller": "lstm", "units": 4, "memory_rows": 9}
-    task.new_model(**sizes, both_sizes=True, state_noise=0.5).save(tmp_path / "model.keras")
-    model = npl_tf.load(tmp_path / "model.keras")
+    task.new_model(**sizes, spare_rows=3, both_sizes=True, state_noise=0.5).save(
+        tmp_path / "m.keras"
+    )
+    model = npl_tf.load(tmp_path / "m.keras")
     batch = stack([*task.split("train", 2)], task.example_spec)
     encoded, _ = model.encode(tf.nest.map_structure(tf.constant, batch), True)
     assert all(model.training_losses(encoded) != model.training_losses(encoded))
-    tight, whole = (model.losses_of(encoded, first=model.core.first_state(2, n)) for n in (5, 9))
+    tight, model.training_rows = model.losses_of(encoded), None
+    whole = model.losses_of(encoded)
     assert all(tight != whole)
-    np.testing.assert_array_equal(model.losses_of(encoded), tight)
-    model.state_noise = 0.0
+    model.training_rows, model.state_noise = 5, 0.0
     np.testing.assert_allclose(model.training_losses(encoded), (tight + whole) / 2)
+
+
+def test_the_default_machines_rows_follow_the_length():
+    def rows(task, **changes):
+        model = task.new_model(**{**task.TRAINING.model, **changes})
+        return model.training_rows, model.core.memory_rows
+
+    assert rows(Copy(7)) == (11, 128)
+    assert rows(RepeatCopy(7, 2)) == (10, 32)
+    assert rows(Sort(7)) == rows(Sort(7), steep=False) == (None, 14)
+    assert rows(Sort(7), memory_rows=9) == (None, 9)
 
 
 def posed(task, seed, *level):

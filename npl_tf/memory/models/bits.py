@@ -37,6 +37,12 @@ def bit_spec(channels: int, bits: int) -> dict[str, tf.TensorSpec]:
     }
 
 
+def _nats(encoded: Tensors, logits: tf.Tensor) -> tf.Tensor:
+    """The cross-entropy of each sequence's answer, `[batch]`."""
+    nats = tf.nn.sigmoid_cross_entropy_with_logits(encoded["targets"], logits)
+    return tf.reduce_sum(nats * encoded["mask"][..., None], axis=[1, 2])
+
+
 class _BitModel(MemoryModel):
     INPUTS = ("inputs",)
     PARTS = "bits"
@@ -103,14 +109,14 @@ class _BitModel(MemoryModel):
         )
         return tf.experimental.numpy.swapaxes(watched, 0, 1)
 
-    def _logits(self, encoded: Tensors, **run: Any) -> tf.Tensor:
-        return self.logits(self._unroll(encoded, [self._features], lambda out, _: out, **run))
+    def _logits(
+        self, encoded: Tensors, first: Any = None, noise: Sequence[tf.Tensor] = ()
+    ) -> tf.Tensor:
+        outputs = self._unroll(encoded, [self._features], lambda output, _: output, first, noise)
+        return self.logits(outputs)
 
-    def losses_of(self, encoded: Tensors, **run: Any) -> tf.Tensor:
-        """Nats a sequence. The keywords are `_unroll`'s."""
-        logits = self._logits(encoded, **run)
-        nats = tf.nn.sigmoid_cross_entropy_with_logits(encoded["targets"], logits)
-        return tf.reduce_sum(nats * encoded["mask"][..., None], axis=[1, 2])
+    def losses_of(self, encoded: Tensors) -> tf.Tensor:
+        return _nats(encoded, self._logits(encoded))
 
     def infer(self, encoded: Tensors) -> Tensors:
         real = tf.range(tf.shape(encoded["inputs"])[1]) < encoded["length"][:, None]
@@ -194,7 +200,7 @@ class NeuralTuringMachine(_BitModel):
                 seed = self.seed_generator.next()
                 noise = [self.state_noise * hashed_noise(shape, seed, self.dtype)]
             first = self.core.first_state(batch, rows)
-            losses.append(self.losses_of(encoded, first=first, noise=noise))
+            losses.append(_nats(encoded, self._logits(encoded, first, noise)))
         return tf.add_n(losses) / len(losses)
 
     def _training_sizes(self) -> list[int]:

@@ -150,7 +150,7 @@ class NTMCell(keras.layers.Layer):
 
 
 def address(
-    memory: tf.Tensor, before: tf.Tensor, keys: tf.Tensor, scalars: tf.Tensor, steep: bool = False
+    memory: tf.Tensor, before: tf.Tensor, keys: tf.Tensor, scalars: tf.Tensor, steep: bool
 ) -> tf.Tensor:
     """Each head's next weighting, `[batch, head, row]`, by content and then by location."""
     strength, gate, shifts, sharpness = tf.split(scalars, [1, 1, 3, 1], axis=2)

@@ -15,7 +15,6 @@ from npl_tf.memory.tasks.task import MemoryTask, Training
 from npl_tf.traces.examples import Example
 
 _ITEM = 3  # vectors
-_SPARE_ROWS = 4
 
 
 class BitTask(MemoryTask):
@@ -24,6 +23,7 @@ class BitTask(MemoryTask):
     WIDTH: ClassVar[int] = 8
     MARKS: ClassVar[int] = 2
     BITS: ClassVar[int] = 8
+    SPARE_ROWS: ClassVar[int | None] = None  # the default for `new_model`
 
     @abc.abstractmethod
     def _pose(self, rng: np.random.Generator, *level: int) -> tuple[np.ndarray, np.ndarray]:
@@ -44,9 +44,28 @@ class BitTask(MemoryTask):
     def example_spec(self) -> dict[str, Any]:
         return bit_spec(self.WIDTH + self.MARKS, self.BITS)
 
-    def new_model(self, *, baseline: bool = False, **options: Any) -> MemoryModel:
-        model = BitLSTM if baseline else NeuralTuringMachine
-        return model(self.WIDTH + self.MARKS, self.BITS, **options)
+    def new_model(
+        self,
+        *,
+        baseline: bool = False,
+        spare_rows: int | None = None,
+        rows_per_vector: int | None = None,
+        **options: Any,
+    ) -> MemoryModel:
+        """An NTM, or its `baseline` LSTM, with the model's own `options`.
+
+        Args:
+            spare_rows: Sets `training_rows` to so many more than the task's length.
+            rows_per_vector: Sets `memory_rows` to so many times that length.
+        """
+        widths, length = (self.WIDTH + self.MARKS, self.BITS), self.level()[0]
+        if baseline:
+            return BitLSTM(*widths, **options)
+        if spare_rows := spare_rows or self.SPARE_ROWS:
+            options.setdefault("training_rows", length + spare_rows)
+        if rows_per_vector:
+            options.setdefault("memory_rows", length * rows_per_vector)
+        return NeuralTuringMachine(*widths, **options)
 
     def _vectors(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Random bits, and the inputs that show them and then a delimiter on the first mark."""
@@ -63,14 +82,10 @@ class Copy(BitTask):
     length: int = 20
 
     name = "copy"
-    MARKS = 1
+    MARKS, SPARE_ROWS = 1, 4
     RANGES: ClassVar = {"length": (1, 10_000)}
     TRAINING = Training(steps=2000, rounds=3)
     PAPER_MODEL: ClassVar = {"controller": "lstm", "training_rows": None}
-
-    def new_model(self, *, baseline: bool = False, **options: Any) -> MemoryModel:
-        tight = {} if baseline else {"training_rows": self.length + _SPARE_ROWS}
-        return super().new_model(baseline=baseline, **{**tight, **options})
 
     def _pose(self, rng: np.random.Generator, *level: int) -> tuple[np.ndarray, np.ndarray]:
         return self._vectors(rng, *level)[::-1]
@@ -97,16 +112,13 @@ class RepeatCopy(BitTask):
             "units": 32,
             "heads": 2,
             "memory_rows": 32,
+            "spare_rows": 3,
             "both_sizes": True,
             "state_noise": 0.2,
         },
     )
     PAPER: ClassVar = {"length": 10, "repeats": 10}
     PAPER_MODEL: ClassVar = {"controller": "lstm", "memory_rows": 128}
-
-    def new_model(self, **options: Any) -> MemoryModel:
-        tight = {"training_rows": self.length + 3} if options.get("both_sizes") else {}
-        return super().new_model(**{**tight, **options})
 
     def _pose(self, rng: np.random.Generator, *level: int) -> tuple[np.ndarray, np.ndarray]:
         length, repeats = level
@@ -159,7 +171,7 @@ class Sort(BitTask):
         steps=20_000,
         learning_rate=6e-3,
         curriculum="combined",
-        model={"controller": "lstm", "units": 64, "heads": 2, "steep": True},
+        model={"controller": "lstm", "units": 64, "heads": 2, "steep": True, "rows_per_vector": 2},
     )
     PAPER: ClassVar = {"length": 20, "dropped": 4}
     PAPER_MODEL: ClassVar = {"controller": "lstm", "num_layers": 2, "heads": 5, "memory_rows": 128}
@@ -168,10 +180,6 @@ class Sort(BitTask):
         super().__post_init__()
         if self.dropped < 0:
             raise InputError(f"dropped must be at least 0, got {self.dropped}")
-
-    def new_model(self, **options: Any) -> MemoryModel:
-        enough = {"memory_rows": 2 * self.length} if options.get("steep") else {}
-        return super().new_model(**{**enough, **options})
 
     def _pose(self, rng: np.random.Generator, *level: int) -> tuple[np.ndarray, np.ndarray]:
         bits, given = self._vectors(rng, *level)
