@@ -131,6 +131,21 @@ def within_budget(sizes: np.ndarray, budget: int) -> np.ndarray:
     return np.cumsum(sizes) - sizes < budget
 
 
+def random_sample(
+    examples: Sequence[Example], budget: int, rng: np.random.Generator
+) -> list[Example]:
+    """Examples in a random order, until they have about `budget` operations."""
+    order = rng.permutation(len(examples))
+    sizes = np.array([len(examples[index]["observations"]) for index in order])
+    return [examples[index] for index in order[within_budget(sizes, budget)]]
+
+
+def repeated_share(examples: Sequence[Example]) -> float:
+    """The share of observations that have come up before in their own trace."""
+    rows = [example["observations"] for example in examples]
+    return 1 - sum(len({row.tobytes() for row in own}) for own in rows) / sum(map(len, rows))
+
+
 def as_examples(dataset: Any) -> list[Example]:
     """Takes an unbatched `tf.data.Dataset`, or any iterable of examples."""
     if hasattr(dataset, "as_numpy_iterator"):

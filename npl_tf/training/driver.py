@@ -159,6 +159,18 @@ class Driver(keras.callbacks.Callback, abc.ABC):
         everything = [*self.callbacks, *callbacks]
         model.fit(dataset, epochs=self.epochs, callbacks=everything, shuffle=False, verbose=0)
 
+    def train_aside(self, other: keras.Model, dataset: Any, learning_rate: float) -> None:
+        """Trains a model of the same sizes with the compiled programs of the run's own."""
+        model, kept = self.model, [variable.numpy() for variable in self._variables()]
+        model.set_weights(other.get_weights())
+        clear(model.optimizer)
+        model.optimizer.learning_rate = learning_rate
+        batches = iter(replicas.to_all(self.strategy, dataset))
+        for _ in range(len(dataset) // model.steps_per_execution):
+            model.train_function(batches)
+        other.set_weights(model.get_weights())
+        self._assign(kept)
+
     def on_train_begin(self, logs: Any = None) -> None:
         if not self.model.optimizer.built:
             self.model.optimizer.build(self.model.trainable_weights)

@@ -8,7 +8,7 @@ import numpy as np
 from npl_tf.losses.stack_lattice import LARGEST_SCORE, StackLattice
 from npl_tf.prior.ngrams import Counts, Scores
 from npl_tf.prior.positions import Positions
-from npl_tf.traces.examples import Example, depth_changes, marks_of, within_budget
+from npl_tf.traces.examples import Example, depth_changes, marks_of, random_sample
 from npl_tf.traces.spans import spans_of
 from npl_tf.traces.spec import Spec
 from npl_tf.traces.trace import OP, POP
@@ -98,9 +98,7 @@ def folds(examples: Sequence[Example]) -> Iterator[tuple[list[Example], list[Exa
 
 
 def _sample(examples: list[Example], budget: int) -> list[Example]:
-    order = np.random.default_rng(0).permutation(len(examples))
-    sizes = np.array([len(examples[index]["observations"]) for index in order])
-    return [examples[index] for index in order[within_budget(sizes, budget)]]
+    return random_sample(examples, budget, np.random.default_rng(0))
 
 
 def _pieces(example: Example, length: int) -> Iterator[Example]:

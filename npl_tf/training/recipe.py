@@ -11,8 +11,6 @@ import tensorflow as tf
 
 from npl_tf.backend import replicas
 from npl_tf.decoding.evaluation import replay_outcomes
-from npl_tf.decoding.parsing import parse_by_network
-from npl_tf.decoding.scripted import keeping_marks
 from npl_tf.errors import InputError
 from npl_tf.layers.features import find_markers
 from npl_tf.model.batches import split_batch_spec
@@ -21,7 +19,7 @@ from npl_tf.prior.style import style_of
 from npl_tf.scripts.script import Script
 from npl_tf.traces.calls import CallCounts, count_calls
 from npl_tf.traces.codec import Codec
-from npl_tf.traces.examples import Example, as_examples, has_calls, is_finished, within_budget
+from npl_tf.traces.examples import Example, as_examples, is_finished, random_sample, repeated_share
 from npl_tf.traces.limits import MAX_LATTICE, Limits
 from npl_tf.traces.outcomes import Scores
 from npl_tf.traces.spec import Spec
@@ -29,6 +27,7 @@ from npl_tf.training import stages
 from npl_tf.training.driver import Draw, Driver, clear, epoch_dataset
 from npl_tf.training.feed import Feed
 from npl_tf.training.fingerprint import fingerprint_of
+from npl_tf.training.hardening import choose_traces, parse_flat
 from npl_tf.training.labels import Proposed
 from npl_tf.training.parser_choice import ParserChoice
 from npl_tf.training.parser_fit import fit_parser
@@ -118,6 +117,9 @@ class Recipe(Driver):
         self._fit_plan_to_script()
         if self.scripts and trees:  # the stopped run may have found one from its parses
             self.scripts.retry(trees)
+
+    def _sample(self, examples: list[Example]) -> list[Example]:
+        return random_sample(examples, stages.VALIDATED_OPERATIONS, self.rng("watched", 0))
 
     def _plan(self, needed: Limits) -> list[Epoch]:
         # Empty calls and the arguments of calls leave no mark in a flat trace, so parses err more.
@@ -248,37 +250,16 @@ class Recipe(Driver):
 
     def _find_trees(self, epoch: Epoch) -> dict[int, np.ndarray]:
         """The script's trees, or else the network's parses, by the training examples' indices."""
-        chosen = self._hardening_sample(epoch.round)
+        rng = self.rng("trees", epoch.round)
+        chosen = choose_traces(self.train, self.progress.failing, epoch.round, rng)
         if not self.script:
-            flat = [index for index in chosen if not self.train[index]["annotated"]]
-            found = parse_by_network(
-                self.model, [self.train[index] for index in flat], self.preset.style_penalty
-            )
-            ranked = sorted(zip(flat, found, strict=True), key=lambda pair: -pair[1].confidence)
-            codec = Codec(self.spec)
-            parses = {i: keeping_marks(parse.example, codec)["actions"] for i, parse in ranked}
+            parses = parse_flat(self.model, self.train, chosen, self.preset.style_penalty)
             later = self.plan[self.progress.epoch + 1 :]
             if self.scripts and not any(e.parse and e.round == epoch.round for e in later):
                 self.scripts.retry(parses)
         if self.scripts and self.script:
             return self.scripts.trees(chosen)
-        return {
-            index: parses[index] if index in parses else self.train[index]["actions"]
-            for index in chosen
-        }
-
-    def _hardening_sample(self, round_index: int) -> list[int]:
-        """The indices of as many training traces as a round can use.
-
-        The annotated, the flat and the failing traces each have a budget of their own.
-        """
-        order = self.rng("trees", round_index).permutation(len(self.train))
-        sizes = np.array([len(self.train[index]["observations"]) for index in order])
-        annotated = np.array([has_calls(self.train[index]) for index in order])
-        taken, budget = np.zeros(len(order), bool), stages.PARSED_OPERATIONS * 2**round_index
-        for group in (annotated, ~annotated, np.isin(order, self.progress.failing)):
-            taken |= group & within_budget(sizes * group, budget)
-        return sorted(order[taken].tolist())
+        return {index: parses.get(index, self.train[index]["actions"]) for index in chosen}
 
     def use_trees(self, trees: Mapping[int, np.ndarray]) -> None:
         """From now on, hardens on these actions of the training traces with these indices."""
@@ -315,16 +296,20 @@ class Recipe(Driver):
         self.model.set_detail(self.progress.best_detail)
 
     def has_learned(self) -> bool:
-        more = self.progress.epoch < len(self.plan)
-        smoothed = self.progress.history[-1]["phase"] == Phase.SMOOTH
-        validated = bool(self.validation) and self.progress.best_score == 1
-        # Restarts are there to find an exact fit, and after a conflict there is none.
-        self._gave_up = more and self._conflict and (smoothed or validated)
         self._replay_all()
-        goes_on = self.progress.failing and not (self.script or self._gave_up)
-        if goes_on and more:
+        goes_on = self.progress.failing and not (self.script or self._restart_is_futile)
+        if goes_on and self.progress.epoch < len(self.plan):
             logger.info("%d traces still fail; training goes on", len(self.progress.failing))
         return not goes_on
+
+    @property
+    def _restart_is_futile(self) -> bool:
+        """At a round's end. Restarts look for an exact fit, and after a conflict there is none."""
+        done = self.progress.epoch
+        if not (self._conflict and done < len(self.plan) and self.plan[done - 1].check):
+            return False
+        validated = bool(self.validation) and self.progress.best_score == 1
+        return validated or self.progress.history[-1]["phase"] == Phase.SMOOTH
 
     def gives_up(self) -> bool:
         look = (self.steps_done - stages.FIRST_LOOK) // self.steps_per_epoch
@@ -332,7 +317,7 @@ class Recipe(Driver):
         sees_all = self._detail or not self._has_markers
         if not (due and sees_all and self._may_need_parser) or self.preset.paper_schedule:
             return False
-        self._gave_up |= self._parsers.network_is_done(
+        self._gave_up = self._parsers.network_is_done(
             self.model, self.progress.best_score, self._conflict, first_look=look == 0
         )
         return self._gave_up
@@ -355,28 +340,20 @@ class Recipe(Driver):
         calls = [[*edge, count] for edge, count in self.call_counts().items()]
         self.model.script = self.script
         self.model.noisy = report.verdict == Verdict.APPROXIMATE and (
-            report.conflict or _repeats(self.watched) < stages.RARE_REPEATS
+            report.conflict or repeated_share(self.watched) < stages.RARE_REPEATS
         )
         self.model.assessment = report.assessment({**self.data_settings, "calls": calls})
         self.model.warn_if_unreliable(acting=report.verdict != Verdict.PARSES_ONLY)
 
     def _warmed_up(self, examples: Sequence[Example]) -> NPL:
-        """A new network after the warm-up on these examples. It borrows the model's programs."""
-        model, stage, trial = self.model, STAGES[Phase.WARM_UP], self.new_model(0, examples)
-        kept = [variable.numpy() for variable in self._variables()]
-        calls = max(self.preset.warm_up_steps // model.steps_per_execution, 1)
-        steps, entropy = calls * model.steps_per_execution, self.entropy("trial", 0)
-        draw = Feed(self.spec, examples, {}).batches(stage, None, entropy, steps)
+        """A new network after the warm-up on these examples."""
+        stage, trial = STAGES[Phase.WARM_UP], self.new_model(0, examples)
+        at_once = self.model.steps_per_execution
+        steps = max(self.preset.warm_up_steps // at_once, 1) * at_once
+        draw = Feed(self.spec, examples, {}).batches(stage, None, self.entropy("trial", 0), steps)
         dataset = epoch_dataset(draw, split_batch_spec(self.spec), steps)
-        batches = iter(replicas.to_all(self.strategy, dataset))
-        model.set_weights(trial.get_weights())
-        clear(model.optimizer)
-        model.optimizer.learning_rate = self.preset.learning_rate * stage.learning_rate
-        for _ in range(calls):
-            model.train_function(batches)
-        trial.set_weights(model.get_weights())
+        self.train_aside(trial, dataset, self.preset.learning_rate * stage.learning_rate)
         trial.set_detail(self.progress.best_detail)
-        self._assign(kept)
         return trial
 
     def _replay_all(self) -> Report:
@@ -385,7 +362,8 @@ class Recipe(Driver):
         outcomes = replay_outcomes(self.model, self.train)
         self.progress.failing = [i for i, outcome in enumerate(outcomes) if not outcome.right]
         held_out = replay_outcomes(self.model, self.validation)
-        tried_all = self._gave_up or self.plan[self.progress.epoch - 1].round > 0
+        restarted = self.plan[self.progress.epoch - 1].round > 0
+        tried_all = restarted or self._gave_up or self._restart_is_futile
         self.report = Report.of(
             Scores.of(outcomes),
             Scores.of(held_out) if held_out else None,
@@ -395,14 +373,3 @@ class Recipe(Driver):
         if scripts := self.scripts:
             self.report = self.report.given(scripts.found, scripts.names(scripts.found.to_annotate))
         return self.report
-
-    def _sample(self, examples: list[Example]) -> list[Example]:
-        order = self.rng("watched", 0).permutation(len(examples))
-        sizes = np.array([len(examples[index]["observations"]) for index in order])
-        return [examples[i] for i in order[within_budget(sizes, stages.VALIDATED_OPERATIONS)]]
-
-
-def _repeats(examples: list[Example]) -> float:
-    """The share of observations that have come up before in their own trace."""
-    rows = [example["observations"] for example in examples]
-    return 1 - sum(len({row.tobytes() for row in own}) for own in rows) / sum(map(len, rows))

@@ -62,6 +62,16 @@ def test_a_failed_model_warns_once_and_is_published_only_by_force(tmp_path, capl
     assert served(prompt=tf.constant(["a"]))["warning"].numpy() == [warning_of(FAILED).encode()]
 
 
+def test_a_forced_train_function_has_the_optimizers_new_settings():
+    model, batch = small_model(), {"prompt": tf.constant(["a"]), "answer": tf.constant(["b"])}
+    model.compile(keras.optimizers.SGD(1e-9))
+    model.train_on_batch(batch)
+    before, model.optimizer.weight_decay = model.embeddings.numpy(), 5e8
+    model.make_train_function(force=True)
+    model.train_on_batch(batch)
+    assert model.embeddings.numpy() == pytest.approx(before / 2, rel=1e-4)
+
+
 def test_more_training_discards_the_assessment():
     model = small_model()
     model.assessment = Assessment(verdict="learned", scores=SCORES)

@@ -26,8 +26,9 @@ from npl_tf.traces.assessment import warning_of
 from npl_tf.traces.outcomes import Scores
 from npl_tf.traces.trace import OP, PAD, POP
 from npl_tf.training import Report, Verdict
+from npl_tf.training.parser_choice import ParserChoice
 from npl_tf.training.pools import CallPool, FlatPool
-from npl_tf.training.stages import LATTICE_PREFIX
+from npl_tf.training.stages import FIRST_LOOK, LATTICE_PREFIX
 
 
 @pytest.mark.parametrize(
@@ -85,6 +86,19 @@ def test_a_run_that_validates_exactly_skips_the_lattice_and_a_conflict_its_resta
         fit(recipe)
     assert {entry["phase"] for entry in recipe.progress.history} == {"warm-up", "harden"}
     assert (recipe.report.verdict, recipe.report.steps) == ("approximate", preset.round_steps)
+
+
+def test_a_run_asks_after_its_warm_up_and_once_more_whether_to_go_on():
+    recipe = Recipe(*data_of(countdown(4, True), countdown(4, False, [2])), preset=QUICK)
+    recipe._detail, asked = True, {}
+    recipe.set_model(None)
+    with mock.patch.object(ParserChoice, "network_is_done", return_value=False) as ask:
+        for recipe.progress.epoch in range(30):
+            ask.reset_mock()
+            assert not recipe.gives_up()
+            if ask.called:
+                asked[recipe.steps_done] = ask.call_args.kwargs["first_look"]
+    assert asked == {FIRST_LOOK: True, FIRST_LOOK + QUICK.steps_per_epoch: False}
 
 
 def test_parsed_trees_raise_the_limits(caplog):
