@@ -1,7 +1,7 @@
 """Trains with the whole recipe and without one part at a time, and scores the network alone.
 
     python benchmarks/ablation.py addition --without nothing losses
-    python benchmarks/ablation.py nanocraft-4 --no-script --without nothing settling habits
+    python benchmarks/ablation.py nanocraft-4 --no-script --without nothing habits
     python benchmarks/ablation.py files --train TRAIN.jsonl --test TEST.jsonl
 
 One JSON line is printed a run. Its `phases` show which parts the run reached at all.
@@ -30,7 +30,7 @@ from npl_tf.prior import style
 from npl_tf.tasks import BUILT_IN
 from npl_tf.tasks.demonstrations import make_examples, unseen_problems
 from npl_tf.traces.preparation import Data
-from npl_tf.training import Preset, Recipe, recipe
+from npl_tf.training import Recipe, recipe
 from npl_tf.training.pools import CallPool
 from npl_tf.training.stages import STAGES, Phase
 
@@ -47,11 +47,9 @@ TASKS = {
     "nanocraft-partial": ("nanocraft-partial", 64, 16, 6, 500),
 }
 
-_plan = Preset.plan
 WITHOUT: dict[str, Any] = {
     "nothing": contextlib.nullcontext(),
     "losses": mock.patch.object(CallPool, "losses", lambda pool, _: np.ones(len(pool))),
-    "settling": mock.patch.object(Preset, "plan", lambda preset, _: _plan(preset, False)),
     "habits": mock.patch.object(style, "habits_of", lambda _: []),
     "markers": mock.patch.object(recipe, "find_markers", lambda *_: []),
     "waiting": mock.patch.object(Recipe, "wants_detail", True),

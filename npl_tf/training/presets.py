@@ -69,13 +69,13 @@ class Preset:
             steps_per_epoch=max(min(self.steps_per_epoch, steps // stages.LEAST_EPOCHS), 1),
         )
 
-    def plan(self, settle: bool = False) -> list[Epoch]:
-        """Every epoch that a run may take. With `settle`, hardening begins by settling."""
+    def plan(self) -> list[Epoch]:
+        """Every epoch that a run may take."""
         epochs: list[Epoch] = []
         for index in range(self.rounds):
             fresh = index == 0 or index < self.rounds - 1 or not self.harden_steps
             members = self._learn(index) if fresh else []
-            epochs += as_round(members + self._harden(index, settle), restart=fresh and index > 0)
+            epochs += as_round(members + self._harden(index), restart=fresh and index > 0)
         return epochs
 
     def hardening_alone(self, exact_after: int | None) -> list[Epoch]:
@@ -105,15 +105,11 @@ class Preset:
         warm_up = [Epoch(index, first, Phase.WARM_UP)] * self._count(self.warm_up_steps)
         return warm_up + [Epoch(index, rate, phase) for rate in rates]
 
-    def _harden(self, index: int, settle: bool) -> list[Epoch]:
+    def _harden(self, index: int) -> list[Epoch]:
         count = self._count(self.harden_steps * (stages.LATER_HARDENING if index else 1))
-        parses = [count * at // 100 for at in (stages.SETTLING_PARSES if settle else stages.PARSES)]
-        epochs = []
-        for i, rate in enumerate(falling_rates(self.learning_rate, count)):
-            phase = Phase.SETTLE if settle and i < parses[-1] else Phase.HARDEN
-            rate *= STAGES[phase].learning_rate
-            epochs.append(Epoch(index, rate, phase, parse=i in parses))
-        return epochs
+        parses = [count * percent // 100 for percent in stages.PARSES]
+        rates = enumerate(falling_rates(self.learning_rate, count))
+        return [Epoch(index, rate, Phase.HARDEN, parse=i in parses) for i, rate in rates]
 
 
 DEFAULT = Preset()

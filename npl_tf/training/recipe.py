@@ -122,13 +122,10 @@ class Recipe(Driver):
         return random_sample(examples, stages.VALIDATED_OPERATIONS, self.rng("watched", 0))
 
     def _plan(self, needed: Limits) -> list[Epoch]:
-        # Empty calls and the arguments of calls leave no mark in a flat trace, so parses err more.
-        hidden = needed.empty_calls or any(program.slots for program in self.spec.programs)
-        settle = hidden and not all(example["annotated"] for example in self.train)
-        plan = self.preset.plan(settle)
+        plan = self.preset.plan()
         detail_waits = self._has_markers and self._encoder.get("detail") is None
         if detail_waits and self.preset.rounds == 1 and not self.preset.paper_schedule:
-            longer = dataclasses.replace(self.preset, rounds=3).plan(settle)
+            longer = dataclasses.replace(self.preset, rounds=3).plan()
             plan = [epoch for epoch in longer if epoch.round <= 1]  # to restart with the detail
         if not self.limits.holds(needed):
             logger.info("the trees are too large for a lattice (%s); parsing alone will do", needed)

@@ -12,7 +12,6 @@ class Phase(enum.StrEnum):
     WARM_UP = "warm-up"  # the annotated traces alone
     LATTICE = "lattice"  # those, and the likelihood of the flat traces
     HARDEN = "harden"  # hard EM: parse the flat traces, and learn from their trees
-    SETTLE = "settle"  # the same with frequent parses, so that a few wrong trees are outvoted
     SMOOTH = "smooth"  # the same with strong regularisation, for noisy demonstrations
     ALTERNATE = "alternate"  # the paper's: one trace a step, of either kind
 
@@ -32,15 +31,11 @@ STAGES = {
     Phase.WARM_UP: Stage(learning_rate=0.5),
     Phase.LATTICE: Stage(learning_rate=0.5, flat=True),
     Phase.HARDEN: Stage(parsed=True, prioritised=True),
-    # More noise than this, and the LSTM could no longer count.
-    Phase.SETTLE: Stage(state_noise=2.0, parsed=True),
     Phase.SMOOTH: Stage(learning_rate=0.5, state_noise=4.0, weight_decay=4.0, parsed=True),
     Phase.ALTERNATE: Stage(flat=True),
 }
 
-# When the flat traces are parsed, in percent of a round's hardening. Settling ends at its last.
-PARSES = (0, 20)
-SETTLING_PARSES = (0, 5, 10, 20, 30)
+PARSES = (0, 20)  # when the flat traces are parsed, in percent of a round's hardening
 LATER_HARDENING = 2  # how many times longer than the first round a later one hardens
 PAPER_DECAY, PAPER_DECAY_STEPS = 0.95, 10_000
 LEAST_EPOCHS = 24  # of a shortened round

@@ -2,14 +2,12 @@
 
 import json
 
-import numpy as np
 from helpers import SPEC
 
 import npl_tf
 from npl_tf import RETURN, Codec, Limits, Trace, call, op
 from npl_tf.prior.habits import Habit
 from npl_tf.prior.style import Bigram, Style, style_of
-from npl_tf.training.stages import Phase
 
 
 def example(*moves):
@@ -50,15 +48,3 @@ def test_a_style_survives_json_and_is_read_from_the_rows_of_format_1():
     assert Style.of([[0, 0, 4], [0, 0, 0, 0, 2, 1, 1, 0, 2, 1, 0, 1]]) == Style(
         (Bigram(0, 0, 4),), (Habit((0, 0, 0, 0), (2, 1, 1, 0), kind=2, name=1, slot=0, value=1),)
     )
-
-
-def test_hardening_settles_only_where_calls_can_hide():
-    def phases(task, **options):
-        train = npl_tf.make_splits(task, traces=20, **options)["train"]
-        recipe = npl_tf.Recipe(task.spec, train, script=False)
-        return [epoch.phase for epoch in recipe.plan if epoch.round == 0]
-
-    assert Phase.SETTLE not in phases(npl_tf.Addition())
-    assert Phase.SETTLE not in phases(npl_tf.NanoCraft(), annotated=20)
-    settling = np.array(phases(npl_tf.NanoCraft())) == Phase.SETTLE
-    assert np.flatnonzero(settling).tolist() == list(range(4, 10))
