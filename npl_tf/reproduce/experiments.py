@@ -74,7 +74,8 @@ def tuning_candidates(setting: Setting, protocol: Protocol) -> list[Setting]:
     if setting.task == "nanocraft":
         setting = setting._replace(traces=128, annotated=16)
     elif setting.task == "addition":
-        setting = setting._replace(traces=160, annotated=10)
+        # What suits NPI with 10 annotated traces, where it fails anyway, may hinder it with all.
+        setting = setting._replace(traces=160, annotated=max(setting.annotated, 10))
     trial = setting._replace(sizes=(), problems=0, data_seed=TUNING_DATA_SEED)
     return [trial._replace(rate=rate, decay=decay) for rate, decay in CANDIDATES]
 
