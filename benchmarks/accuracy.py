@@ -102,8 +102,10 @@ def babi(number: int) -> Trial:
 
 def curricula(run: Path, seed: int, options: argparse.Namespace) -> Figures:
     runs = {name: run / name for name in CURRICULA}
-    figures = {n: memory("execute", "--curriculum", n)(runs[n], seed, options) for n in runs}
-    measure(*MEMORY, "show", *runs.values(), "--out", options.plot)
+    trials = {name: memory("sort", "--steps", 3000, "--curriculum", name) for name in runs}
+    figures = {name: trial(runs[name], seed, options) for name, trial in trials.items()}
+    if seed == 0:
+        measure(*MEMORY, "show", *runs.values(), "--out", options.plot)
     return figures
 
 
@@ -127,8 +129,8 @@ SUITES: dict[str, tuple[Trial, int]] = {
     "recall-lstm": (memory("recall", "--model", "lstm"), 1),
     "qa": (memory("qa"), 1),
     **{f"babi-{number}": (babi(number), 3) for number in (1, 2, 3)},
-    "execute-memorise": (memory("execute-memorise"), 1),
-    "curricula": (curricula, 1),
+    **{task: (memory(task), 1) for task in ("execute", "execute-memorise")},
+    "curricula": (curricula, 3),
 }
 
 

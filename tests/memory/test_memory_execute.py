@@ -54,6 +54,17 @@ def test_splits_share_nothing_even_where_there_is_little(task):
     assert max(collections.Counter(p for split in splits for p in split).values()) == 1
 
 
+def test_one_digit_programs_are_held_out_less_but_none_that_longer_ones_train_on():
+    def prompts(task, split):
+        return {example["prompt"] for example in task.split(split, 500, (1, 1))}
+
+    small, usual = Execute(1, 1), Execute(2, 1)
+    assert prompts(small, "train") & prompts(usual, "test")
+    assert not prompts(small, "test") & prompts(usual, "train")
+    with pytest.raises(InputError, match="the split must be"):
+        next(small.examples(np.random.default_rng(0), [(1, 1)], "dev"))
+
+
 def test_memorising_may_reverse_and_double_its_prompt():
     (example,) = Memorise(6, reverse=True, double=True).split("train", 1)
     assert example["prompt"].split(";") == [example["answer"][::-1]] * 2

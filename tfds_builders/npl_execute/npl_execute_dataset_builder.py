@@ -12,7 +12,7 @@ class Builder(MemoryBuilder):
     PAPER = "1410.4615"
     VERSION = tfds.core.Version("1.0.0")
     BUILDER_CONFIGS = (
-        MemoryConfig(Execute()),
+        MemoryConfig(Execute(length=2, nesting=2)),
         MemoryConfig(AddNumbers()),
         MemoryConfig(Memorise()),
     )

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from npl_tf.errors import InputError
 from npl_tf.memory.curriculum import Level
 from npl_tf.memory.models.base import MemoryModel
 from npl_tf.memory.models.character_lstm import TEXT_SPEC, CharacterLSTM
@@ -34,15 +35,26 @@ class TextTask(MemoryTask):
     def _key(self, prompt: str, answer: str) -> str:
         return prompt
 
+    @property
+    def _shares(self) -> int:
+        """One prompt in so many is for validation, and one for the test. A multiple of 3."""
+        return 3
+
+    def _split_of(self, prompt: str, answer: str) -> str:
+        share = zlib.crc32(self._key(prompt, answer).encode()) % self._shares
+        return SPLITS[share] if share < len(SPLITS) else "train"
+
     def examples(
         self, rng: np.random.Generator, levels: Sequence[Level], split: str
     ) -> Iterator[Example]:
+        if split not in SPLITS:
+            raise InputError(f"the split must be one of {SPLITS}, got {split!r}")
         # NumPy's generator is several times as slow for one number at a time.
-        scalars, wanted = random.Random(int(rng.integers(2**63))), SPLITS.index(split)
+        scalars = random.Random(int(rng.integers(2**63)))
         for level in levels:
             while True:
                 prompt, answer = self._pose(scalars, *level)
-                if zlib.crc32(self._key(prompt, answer).encode()) % len(SPLITS) == wanted:
+                if self._split_of(prompt, answer) == split:
                     break
             yield {"prompt": prompt, "answer": answer}
 
@@ -60,13 +72,18 @@ class TextTask(MemoryTask):
 class Execute(TextTask):
     """Short Python programs; the answer is the number that each prints."""
 
-    length: int = 2
-    nesting: int = 2
+    length: int = 1
+    nesting: int = 1
 
     name = "execute"
     RANGES: ClassVar = {"length": (1, 50), "nesting": (1, len(_VARIABLES))}
     TRAINING = Training(steps=8000, batch_size=128, curriculum="combined")
     PAPER: ClassVar = {"length": 6, "nesting": 3}
+
+    @property
+    def _shares(self) -> int:
+        # There are just ten programs like `print(7)`, and a third of them is too few to learn from.
+        return 12 if self.length == 1 else 3
 
     def _pose(self, rng: random.Random, *level: int) -> tuple[str, str]:
         return random_program(rng, *level)
