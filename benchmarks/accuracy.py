@@ -124,7 +124,7 @@ SUITES: dict[str, tuple[Trial, int]] = {
     "repeat-copy": (memory("repeat-copy", lengths=[10]), 3),
     **{task: (memory(task), 3) for task in ("sort", "execute-addition")},
     "repeat-copy-lstm": (memory("repeat-copy", "--model", "lstm", lengths=[10]), 3),
-    "sort-lstm": (memory("sort", "--model", "lstm"), 2),
+    "sort-lstm": (memory("sort", "--model", "lstm"), 1),
     "copy-lstm": (memory("copy", "--model", "lstm", lengths=[80]), 1),
     "recall-lstm": (memory("recall", "--model", "lstm"), 1),
     "qa": (memory("qa"), 1),
