@@ -256,7 +256,7 @@ class Recipe(Driver):
                 self.scripts.retry(parses)
         if self.scripts and self.script:
             return self.scripts.trees(chosen)
-        return {index: parses.get(index, self.train[index]["actions"]) for index in chosen}
+        return {index: self.train[index]["actions"] for index in chosen} | parses
 
     def use_trees(self, trees: Mapping[int, np.ndarray]) -> None:
         """From now on, hardens on these actions of the training traces with these indices."""
